@@ -1,0 +1,16 @@
+"""How long work tells the user what it is doing, without knowing about terminals."""
+
+from cluster.errors import Problem
+
+
+class Progress:
+    """Reports nothing. The command line passes a subclass that draws."""
+
+    def working(self, text: str, fraction: float | None = None) -> None:
+        """Say what is happening now. Call it as often as there is news."""
+
+    def done(self, text: str) -> None:
+        """Leave a line about something that is finished."""
+
+    def warn(self, problem: Problem) -> None:
+        """Leave a warning."""
