@@ -1,0 +1,150 @@
+// A ggml backend, loaded through GGML_BACKEND_PATH, whose GPUs compute with the CPU device.
+#include <stdatomic.h>
+
+#include "ggml-backend-impl.h"
+#include "ggml-impl.h"
+#include "visible.h"
+
+struct device {
+    struct ggml_backend_device device;
+    struct ggml_backend_buffer_type buffer_type;
+    const struct gpu *gpu;
+    char name[32];
+    char bus_id[24];
+    atomic_size_t used;
+};
+
+static struct gpu gpus[MAX_GPUS];
+static struct device devices[MAX_GPUS];
+static int device_count;
+static const char *backend_name;
+static ggml_backend_dev_t cpu;
+static void (*free_cpu_buffer)(ggml_backend_buffer_t);
+
+static struct device *self(ggml_backend_dev_t dev) { return dev->context; }
+
+// Buffers: the CPU's, relabelled and counted. They do not claim to be host memory, so the scheduler
+// copies tensors in and out as it does for a real card.
+
+static const char *buffer_type_name(ggml_backend_buffer_type_t type) { return self(type->device)->name; }
+
+static size_t buffer_alignment(ggml_backend_buffer_type_t type) {
+    return ggml_backend_buft_get_alignment(ggml_backend_cpu_buffer_type());
+}
+
+static void free_buffer(ggml_backend_buffer_t buffer) {
+    self(buffer->buft->device)->used -= buffer->size;
+    free_cpu_buffer(buffer);
+}
+
+static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
+    struct device *device = self(type->device);
+    bool fits = size <= device->gpu->total - device->used;
+    ggml_backend_buffer_t buffer = fits ? ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size) : NULL;
+    if (!buffer) {
+        GGML_LOG_ERROR("ggml_backend_cuda_buffer_type_alloc_buffer: allocating %.2f MiB on device %d: "
+                       "cudaMalloc failed: out of memory\n", (double) size / MIB, (int) (device - devices));
+        return NULL;
+    }
+    device->used += size;
+    free_cpu_buffer = buffer->iface.free_buffer;
+    buffer->iface.free_buffer = free_buffer;
+    buffer->buft = type;
+    return buffer;
+}
+
+// Devices
+
+static const char *get_name(ggml_backend_dev_t dev) { return self(dev)->name; }
+
+static const char *get_description(ggml_backend_dev_t dev) { return self(dev)->gpu->name; }
+
+static enum ggml_backend_dev_type get_type(ggml_backend_dev_t dev) { return GGML_BACKEND_DEVICE_TYPE_GPU; }
+
+static void get_memory(ggml_backend_dev_t dev, size_t *free, size_t *total) {
+    *total = self(dev)->gpu->total;
+    *free = *total - self(dev)->used;
+}
+
+static void get_props(ggml_backend_dev_t dev, struct ggml_backend_dev_props *props) {
+    *props = (struct ggml_backend_dev_props) {
+        .name = get_name(dev),
+        .description = get_description(dev),
+        .type = get_type(dev),
+        .device_id = self(dev)->bus_id,
+        .caps.mmap_support = true,
+    };
+    get_memory(dev, &props->memory_free, &props->memory_total);
+}
+
+static const char *stream_name(ggml_backend_t stream) { return get_name(stream->device); }
+
+static ggml_backend_t init_backend(ggml_backend_dev_t dev, const char *params) {
+    ggml_backend_t stream = ggml_backend_dev_init(cpu, params);
+    stream->device = dev;
+    stream->iface.get_name = stream_name;
+    return stream;
+}
+
+static ggml_backend_buffer_type_t get_buffer_type(ggml_backend_dev_t dev) { return &self(dev)->buffer_type; }
+
+static bool supports_op(ggml_backend_dev_t dev, const struct ggml_tensor *op) {
+    return ggml_backend_dev_supports_op(cpu, op);
+}
+
+static bool supports_buft(ggml_backend_dev_t dev, ggml_backend_buffer_type_t type) { return type->device == dev; }
+
+// The registry
+
+static const char *registry_name(ggml_backend_reg_t reg) { return backend_name; }
+
+static size_t get_device_count(ggml_backend_reg_t reg) { return device_count; }
+
+static ggml_backend_dev_t get_device(ggml_backend_reg_t reg, size_t index) { return &devices[index].device; }
+
+static void *get_proc_address(ggml_backend_reg_t reg, const char *name) {
+    // Without this each card would spin four threads, whatever -t says.
+    if (strcmp(name, "ggml_backend_set_n_threads") != 0) return NULL;
+    return ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), name);
+}
+
+static struct ggml_backend_reg registry = {
+    .api_version = GGML_BACKEND_API_VERSION,
+    .iface = {registry_name, get_device_count, get_device, get_proc_address},
+};
+
+static void add_device(int nvml_index) {
+    struct device *device = &devices[device_count];
+    snprintf(device->name, sizeof device->name, "%s%d", backend_name, device_count++);
+    snprintf(device->bus_id, sizeof device->bus_id, "0000:%02x:00.0", nvml_index + 1);
+    device->gpu = &gpus[nvml_index];
+    device->device = (struct ggml_backend_device) {
+        .iface = {
+            .get_name = get_name,
+            .get_description = get_description,
+            .get_memory = get_memory,
+            .get_type = get_type,
+            .get_props = get_props,
+            .init_backend = init_backend,
+            .get_buffer_type = get_buffer_type,
+            .supports_op = supports_op,
+            .supports_buft = supports_buft,
+        },
+        .reg = &registry,
+        .context = device,
+    };
+    device->buffer_type = (struct ggml_backend_buffer_type) {
+        .iface = {.get_name = buffer_type_name, .alloc_buffer = alloc_buffer, .get_alignment = buffer_alignment},
+        .device = &device->device,
+    };
+}
+
+ggml_backend_reg_t ggml_backend_init(void) {
+    if (cpu) return &registry;  // llama-server loads its backends more than once.
+    cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+    backend_name = getenv("SIMULATED_BACKEND") ? getenv("SIMULATED_BACKEND") : "CUDA";
+    int visible[MAX_GPUS];
+    int count = visible_gpus(gpus, read_gpus(gpus), strcmp(backend_name, "CUDA") == 0, visible);
+    for (int i = 0; i < count; i++) add_device(visible[i]);
+    return &registry;
+}
