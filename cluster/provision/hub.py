@@ -31,7 +31,7 @@ def ensure_model(reference: str, progress: Progress) -> Path:
         except convert.BAD_FILES as error:
             raise BadInput(
                 f"rpcctl cannot convert {reference}: its files are damaged or not as expected.",
-                f"Remove {folder.parent.parent} to download them again. Or: {USE_A_GGUF}",
+                f"Download them again (hf download --force-download {repo}). Or: {USE_A_GGUF}",
                 detail=f"{type(error).__name__}: {error}",
             ) from error
         progress.done(f"Converted {repo} to Q8_0")
