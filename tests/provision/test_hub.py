@@ -1,0 +1,117 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from cluster.errors import BadInput
+from cluster.provision import convert, download
+from cluster.provision.hub import ensure_model
+
+CONFIG = {"architectures": ["LlamaForCausalLM"], "num_hidden_layers": 1, "num_attention_heads": 1}
+TOKENIZER = {"model": {"type": "BPE"}, "pre_tokenizer": {"pretokenizers": convert.SMOLLM_SPLITTING}}
+ASK = """
+from cluster.errors import Failure
+from cluster.progress import Progress
+from cluster.provision.hub import ensure_model
+try:
+    ensure_model("hf:org/repo", Progress())
+except Failure as failure:
+    print(failure.exit_code, failure)
+"""
+
+
+@pytest.fixture
+def repository(tmp_path, empty_cache, monkeypatch):
+    """A folder that stands for the downloaded repository, and the patterns that were asked for."""
+    asked = []
+
+    def snapshot(repo, allow_patterns, **_):
+        asked.extend(allow_patterns)
+        return tmp_path
+
+    monkeypatch.setattr(download, "snapshot_download", snapshot)
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    (tmp_path / "tokenizer.json").write_text(json.dumps(TOKENIZER))
+    return tmp_path, asked
+
+
+@pytest.mark.parametrize(
+    "reference", ["hf:", "hf:repo", "hf:org/", "hf:../up", "hf:a b/c", "hf:a/b..c", "a/b"]
+)
+def test_a_malformed_reference_is_shown_the_form(reference, progress, repository):
+    with pytest.raises(BadInput, match="hf:ORG/REPO"):
+        ensure_model(reference, progress)
+
+
+@pytest.mark.parametrize("reference", ["hf:org/repo/model.gguf", "hf:org/repo:Q4_K_M"])
+def test_a_file_or_quantisation_is_shown_the_other_way(reference, progress, repository):
+    with pytest.raises(BadInput, match=r"(?s)cannot yet.*Download a GGUF"):
+        ensure_model(reference, progress)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "reason"),
+    [
+        ("config.json", None, "no readable config.json"),
+        ("config.json", {"architectures": ["Qwen3ForCausalLM"]}, "it is Qwen3ForCausalLM"),
+        ("config.json", CONFIG | {"rope_scaling": {"rope_type": "llama3"}}, "rope_scaling"),
+        ("config.json", CONFIG | {"rope_parameters": {"rope_type": "yarn"}}, "yarn"),
+        ("config.json", CONFIG | {"quantization_config": {}}, "already quantised"),
+        ("tokenizer.json", TOKENIZER | {"pre_tokenizer": {"type": "Metaspace"}}, "tokenizer"),
+        ("tokenizer.json", TOKENIZER | {"normalizer": {"type": "NFC"}}, "tokenizer"),
+    ],
+)
+def test_other_models_are_refused_before_their_weights_come(file, content, reason, repository, progress):
+    folder, asked = repository
+    (folder / file).write_text(json.dumps(content))
+    with pytest.raises(BadInput, match=rf"(?s){reason}.*Download a GGUF"):
+        ensure_model("hf:org/repo", progress)
+    assert not [pattern for pattern in asked if "safetensors" in pattern]
+
+
+def test_a_repository_without_safetensors_is_refused(repository, progress):
+    with pytest.raises(BadInput, match="no safetensors"):
+        ensure_model("hf:org/repo", progress)
+
+
+@pytest.mark.parametrize("weights", [b"cut short", (2).to_bytes(8, "little") + b"{}"])
+def test_damaged_weights_leave_no_model(weights, repository, progress, empty_cache):
+    (repository[0] / "model.safetensors").write_bytes(weights)
+    with pytest.raises(BadInput, match="damaged"):
+        ensure_model("hf:org/repo", progress)
+    assert not list(empty_cache.rglob("*.gguf"))
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "expected"),
+    [
+        (401, "GatedRepo", "1 org/repo is gated"),
+        (401, "RepoNotFound", "2 Hugging Face has no model org/repo"),
+        (404, "", "2 Hugging Face has no model org/repo"),
+        (None, "", "1 Could not download org/repo"),
+    ],
+)
+def test_the_hubs_refusals_are_explained(status, code, expected, tmp_path, empty_cache):
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if status:  # else the connection just drops
+                self.send_response(status)
+                self.send_header("X-Error-Code", code)
+                self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path),
+            "no_proxy": "127.0.0.1",
+        }
+        try:
+            said = subprocess.check_output([sys.executable, "-c", ASK], env=environment, text=True)
+        finally:
+            hub.shutdown()
+    assert said.startswith(expected)
