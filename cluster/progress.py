@@ -14,3 +14,11 @@ class Progress:
 
     def warn(self, problem: Problem) -> None:
         """Leave a warning."""
+
+    def confirm(self, question: str) -> bool:
+        """Ask a person, if there is one. The answer is no otherwise."""
+        return False
+
+    def ask_secret(self, prompt: str) -> str | None:
+        """Ask a person, if there is one, without showing what is typed."""
+        return None

@@ -1,0 +1,126 @@
+"""Starts and stops a host's processes, through its supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from cluster.agent import files, loader, processes, records
+from cluster.agent.commands import environment
+from cluster.agent.errors import AgentError
+from cluster.agent.records import Member, Program, Record, Wanted
+
+ENTRY_POINT = "from cluster.agent.supervisor import main\n\nmain()\n"
+
+
+def _install_agent() -> Path:
+    """The agent as files, for a supervisor that outlives this connection."""
+    digest = hashlib.sha256(repr(sorted(loader.SOURCES.items())).encode()).hexdigest()[:12]
+    folder = files.state_folder() / "agents" / digest
+    if not folder.is_dir():
+        scratch = folder.with_name(f".{digest}.{os.urandom(4).hex()}")
+        try:
+            for name, source in {**loader.SOURCES, "__main__": ENTRY_POINT}.items():
+                is_package = any(other.startswith(name + ".") for other in loader.SOURCES)
+                path = scratch / (name.replace(".", "/") + ("/__init__.py" if is_package else ".py"))
+                files.make_folder(path.parent)
+                path.write_text(source, encoding="utf-8")
+            # A host that shares this home may have been quicker.
+            with contextlib.suppress(OSError):
+                scratch.rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return folder
+
+
+def _start_supervisor(folder: Path) -> subprocess.Popen[bytes]:
+    with records.log_path(folder, "supervisor").open("wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", str(_install_agent()), str(folder)],
+            env=environment({records.OWNER_VARIABLE: str(folder)}),
+            cwd=Path.home(),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _wake_supervisor(record: Record | None) -> bool:
+    if record is None or not processes.is_alive(record["supervisor"]):
+        return False
+    processes.send(record["supervisor"], signal.SIGCONT, signal.SIGHUP)
+    return True
+
+
+def apply(member: Member, label: str, programs: list[Program], restart: list[str]) -> None:
+    """Make exactly `programs` run. One that runs as described is left alone, unless named in `restart`."""
+    folder = records.folder_of(member)
+    try:
+        record = records.read_started(folder)
+    except files.DamagedRecord:
+        record = None
+    if record is None or not programs:
+        stop(member)
+    if not programs:
+        return
+    kept = {
+        name: entry["token"]
+        for name, entry in (record["processes"] if record else {}).items()
+        if entry["program"] in programs and name not in restart and processes.is_alive(entry["process"])
+    }
+    tokens = {program["name"]: kept.get(program["name"]) or os.urandom(8).hex() for program in programs}
+    files.write_record(folder / "wanted.json", Wanted(label=label, programs=programs, tokens=tokens))
+
+    supervisor = None if _wake_supervisor(record) else _start_supervisor(folder)
+    for _ in processes.ticks(processes.KILL_SECONDS + 2 * processes.GRACE_SECONDS):
+        record = records.read_started(folder)
+        if record and processes.is_alive(record["supervisor"]):
+            if tokens == {name: entry["token"] for name, entry in record["processes"].items()}:
+                return
+        elif supervisor is None:
+            supervisor = _start_supervisor(folder)
+        elif supervisor.poll() is not None:
+            break
+    log = files.read_log(records.log_path(folder, "supervisor"), 600)
+    raise AgentError(
+        "The supervisor did not start the processes.", f"Check the disk that holds {folder}.", log
+    )
+
+
+def stop(member: Member) -> int:
+    """End all that rpcctl started for this member, and count it. Works on a full disk; keeps the logs."""
+    folder = records.folder_of(member)
+    if not folder.is_dir():
+        return 0
+    record = None
+    with contextlib.suppress(files.DamagedRecord):
+        record = records.read_started(folder)
+    (folder / "wanted.json").unlink(missing_ok=True)
+    started = record["processes"] if record else {}
+    running = sum(processes.is_alive(entry["process"]) for entry in started.values())
+    if record:
+        processes.send(record["supervisor"], signal.SIGCONT)
+        processes.terminate([entry["process"] for name, entry in started.items() if name == records.HEAD])
+        processes.terminate([entry["process"] for entry in started.values()])
+        processes.terminate([record["supervisor"]])
+    processes.terminate(processes.carrying(records.OWNER_VARIABLE, str(folder)))
+    (folder / "record.json").unlink(missing_ok=True)
+    return running
+
+
+def find_clusters(host: str, label: str) -> list[str]:
+    """The clusters with this label that want processes of `host` here."""
+    found = []
+    for cluster in sorted(files.state_folder().glob("clusters/*")):
+        with contextlib.suppress(files.DamagedRecord):
+            wanted = records.read_wanted(records.folder_of({"cluster": cluster.name, "host": host}))
+            if wanted and wanted["label"] == label:
+                found.append(cluster.name)
+    return found

@@ -1,0 +1,98 @@
+"""What a member's processes are doing. Passive: it dials no worker, and wakes no head."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import TypedDict
+
+from cluster.agent import api, files, processes, records
+from cluster.agent.records import Member, Program, Started
+from cluster.agent.sockets import Socket, sockets_of
+from cluster.llamacpp import output
+
+LOG_TAIL = 1 << 16
+
+
+class Process(TypedDict):
+    program: Program
+    identity: processes.Identity
+    state: str  # running, suspended or ended
+    ended: str | None
+    uptime: float
+    cpu_seconds: float
+    sockets: list[Socket]
+
+
+class Observation(TypedDict):
+    supervised: bool
+    damaged: bool
+    processes: dict[str, Process]
+    api: str | None  # the head's: ready, busy, sleeping, loading or silent
+    clock: float
+
+
+def look(entry: Started, table: list[processes.Status]) -> Process:
+    identity = entry["process"]
+    group = [status for status in table if status.group == identity["pid"] or status.pid == identity["pid"]]
+    state, ended = "suspended" if any(map(processes.is_suspended, group)) else "running", None
+    if not processes.is_alive(identity):
+        rebooted = identity["boot"] != processes.boot_id()
+        group, state, ended = (
+            [],
+            "ended",
+            entry["ended"] or ("was lost in a reboot" if rebooted else "is gone"),
+        )
+    return {
+        "program": entry["program"],
+        "identity": identity,
+        "state": state,
+        "ended": ended,
+        "uptime": time.time() - entry["started_at"],
+        "cpu_seconds": sum(status.cpu_seconds for status in group),
+        "sockets": sockets_of([status.pid for status in group]),
+    }
+
+
+def is_listening(process: Process) -> bool:
+    """Its own socket counts; something else that answers on its port does not."""
+    port = f":{process['program']['port']}"
+    return any(each["state"] == "LISTEN" and each["local"].endswith(port) for each in process["sockets"])
+
+
+def _api_state(head: Process, folder: Path) -> str:
+    if not is_listening(head):
+        return "loading"
+    status, _ = api.call(head["program"], "/health")
+    if status != 200:
+        return "loading" if status == 503 else "silent"
+    if "--sleep-idle-seconds" in head["program"]["argv"]:
+        status, properties = api.call(head["program"], "/props")
+        if status == 200 and properties.get("is_sleeping"):
+            return "sleeping"
+    return (
+        "busy"
+        if output.is_busy(files.read_log(records.log_path(folder, records.HEAD), LOG_TAIL))
+        else "ready"
+    )
+
+
+def observe(member: Member, ask_api: bool = True) -> Observation:
+    folder = records.folder_of(member)
+    seen = Observation(supervised=False, damaged=False, processes={}, api=None, clock=time.monotonic())
+    try:
+        record = records.read_started(folder)
+    except files.DamagedRecord:
+        record, seen["damaged"] = None, True
+    if record:
+        table = processes.everything()
+        seen["supervised"] = processes.is_alive(record["supervisor"])
+        seen["processes"] = {name: look(entry, table) for name, entry in record["processes"].items()}
+    head = seen["processes"].get(records.HEAD)
+    if head and ask_api and head["state"] == "running":
+        seen["api"] = _api_state(head, folder)
+    return seen
+
+
+def log_tail(member: Member, name: str, limit: int = LOG_TAIL) -> str:
+    return files.read_log(records.log_path(records.folder_of(member), name), limit)

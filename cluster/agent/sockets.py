@@ -1,0 +1,94 @@
+"""The TCP sockets of a process, read from the system without touching the network."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import struct
+from typing import TypedDict
+
+from cluster.agent import processes, traffic
+from cluster.agent.commands import run
+from cluster.agent.files import read_text
+
+_STATES = {"01": "ESTABLISHED", "0A": "LISTEN"}
+
+
+class Socket(TypedDict):
+    state: str  # LISTEN, ESTABLISHED, or anything else for one that is opening or closing
+    local: str
+    peer: str
+    unsent: int
+    unread: int
+    retransmits: int
+    sent: int
+    received: int
+
+
+def _endpoint(text: str) -> str:
+    address, port = text.split(":")
+    words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
+    family = socket.AF_INET if len(words) == 1 else socket.AF_INET6
+    return f"{socket.inet_ntop(family, struct.pack(f'={len(words)}I', *words))}:{int(port, 16)}"
+
+
+def _open_files(pid: int) -> set[str]:
+    folder, found = processes.PROC / str(pid) / "fd", set()
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            with contextlib.suppress(OSError):
+                found.add(os.readlink(folder / name))
+    return found
+
+
+def _from_proc(pids: list[int]) -> list[Socket]:
+    owned = {name for pid in pids for name in _open_files(pid)}
+    found: list[Socket] = []
+    moved = traffic.by_inode()
+    for table in ("tcp", "tcp6") if any(name.startswith("socket:") for name in owned) else ():
+        for line in read_text(processes.PROC / "net" / table).splitlines()[1:]:
+            _, local, peer, state, queues, _, retransmits, _, _, inode, *_ = line.split()
+            if f"socket:[{inode}]" in owned:
+                unsent, unread = (int(size, 16) for size in queues.split(":"))
+                sent, received = moved.get(int(inode), (0, 0))
+                found.append(
+                    {
+                        "state": _STATES.get(state, "CLOSING"),
+                        "local": _endpoint(local),
+                        "peer": _endpoint(peer),
+                        "unsent": unsent,
+                        "unread": unread,
+                        "retransmits": int(retransmits, 16),
+                        "sent": sent,
+                        "received": received,
+                    }
+                )
+    return found
+
+
+def _from_lsof(pids: list[int]) -> list[Socket]:
+    argv = ["lsof", "-w", "-nP", "-a", "-p", ",".join(map(str, pids)), "-iTCP", "-Tsq", "-FnT"]
+    found: list[Socket] = []
+    for line in run(argv, {})[1].splitlines():
+        key, _, value = line.partition("=")
+        if line.startswith("n"):
+            local, _, peer = line[1:].partition("->")
+            found.append(
+                Socket(
+                    state="", local=local, peer=peer, unsent=0, unread=0, retransmits=0, sent=0, received=0
+                )
+            )
+        elif key == "TST":
+            found[-1]["state"] = value
+        elif key == "TQS":
+            found[-1]["unsent"] = int(value)
+        elif key == "TQR":
+            found[-1]["unread"] = int(value)
+    return found
+
+
+def sockets_of(pids: list[int]) -> list[Socket]:
+    if not pids:
+        return []
+    return _from_proc(pids) if processes.has_proc() else _from_lsof(pids)

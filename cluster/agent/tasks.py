@@ -1,0 +1,26 @@
+"""The users' own playbook steps."""
+
+from __future__ import annotations
+
+import base64
+import os
+from pathlib import Path
+
+from cluster.agent import commands, files
+from cluster.agent.errors import AgentError
+from cluster.agent.facts import full_path
+
+
+def command(argv: list[str]) -> tuple[int, str]:
+    return commands.run([os.path.expanduser(argv[0]), *argv[1:]], {}, timeout=None)
+
+
+def put(destination: str, encoded: str, mode: int) -> bool:
+    """Write a file atomically. False if it was already so."""
+    path, content = Path(full_path(destination)), base64.b64decode(encoded)
+    if path.is_dir():
+        raise AgentError(f"{path} is a folder.", "Give `dest` the file's full name.")
+    if path.is_file() and path.read_bytes() == content and path.stat().st_mode & 0o7777 == mode:
+        return False
+    files.write_atomically(path.resolve(), content, mode)
+    return True

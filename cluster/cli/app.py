@@ -1,0 +1,81 @@
+"""The `rpcctl` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from cluster import __version__
+from cluster.cli import down, restart, status, up
+from cluster.errors import BadInput, Failure
+
+INTERRUPTED = 130
+
+app = typer.Typer(
+    name="rpcctl",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (up.up, status.status, down.down, restart.restart):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rpcctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def rpcctl(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn a few machines into one llama.cpp server.
+
+    \b
+    Exit status: 0 done or healthy, 1 failed or not healthy,
+    2 bad input, 3 refused by a check.
+    """
+
+
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    # Typer's usage errors have no public class.
+    if hasattr(error, "format_message") and hasattr(error, "ctx"):
+        return BadInput(
+            error.format_message(), f"See `{error.ctx.command_path if error.ctx else 'rpcctl'} --help`."
+        )
+    if os.environ.get("RPCCTL_DEBUG"):
+        raise error
+    if isinstance(error, OSError):
+        return Failure(
+            f"{error.filename or 'On this machine'}: {error.strerror or error}.",
+            "Put that right, and try again.",
+        )
+    return Failure(
+        f"rpcctl failed: {error!r}", "Please report it, with the traceback that RPCCTL_DEBUG=1 shows."
+    )
+
+
+def main() -> None:
+    try:
+        code = app(sys.argv[1:] or ["--help"], prog_name="rpcctl", standalone_mode=False)
+        if code != INTERRUPTED:
+            sys.exit(code or 0)
+        failure = Failure(
+            "Interrupted.", "`rpcctl up` carries on from here, and `rpcctl down` stops whatever was started."
+        )
+        failure.exit_code = INTERRUPTED
+    except Exception as error:
+        failure = _as_failure(error)
+    from cluster.report.terminal import report_failure
+
+    own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    report_failure(failure, "--json" in own_arguments)
+    sys.exit(failure.exit_code)

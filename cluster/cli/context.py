@@ -1,0 +1,68 @@
+"""What every command does around its one call."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from cluster.errors import BadInput
+from cluster.hosts.fleet import Fleet
+from cluster.inventory.load import load
+from cluster.inventory.model import Cluster
+from cluster.live import registry
+from cluster.report.terminal import Terminal
+from cluster.units import columns
+
+Target = Cluster | registry.Known
+
+
+@contextlib.contextmanager
+def connected(terminal: Terminal, ask_pass: bool) -> Iterator[Fleet]:
+    password = terminal.ask_secret("SSH password: ") if ask_pass else None
+    if ask_pass and password is None:
+        raise BadInput("--ask-pass needs a terminal.", "Use a key, or set ansible_password.")
+    try:
+        with Fleet(terminal, password) as fleet:
+            yield fleet
+    finally:
+        terminal.rest()
+
+
+def _listing(clusters: list[registry.Known]) -> str:
+    rows = [
+        [each["id"], f"head {each['inventory']['head']}", each["inventory"]["source"] or ""]
+        for each in clusters
+    ]
+    return columns(rows)
+
+
+def targets(terminal: Terminal, named: str | None, extra: list[str] | None) -> list[Target]:
+    """The cluster of an inventory; or the known clusters, narrowed by a name or a former inventory's path."""
+    known = registry.clusters(terminal)
+    for option in extra or ():
+        if not named and option.startswith("rpcctl_cluster="):
+            named, extra = option.partition("=")[2], None
+    if not named:
+        if extra:
+            raise BadInput(
+                "-e changes an inventory, and none is given.", "Name the inventory, or leave -e out."
+            )
+        return list(known)
+    by_name = [each for each in known if named in (each["id"], Cluster.restore(each["inventory"]).name)]
+    if named == "-" or os.path.isfile(named) or (os.path.exists(named) and not by_name):
+        return [load(named, extra or ())]
+    if found := by_name or [each for each in known if each["inventory"]["source"] == os.path.abspath(named)]:
+        return list(found)
+    fix = "Give an inventory's path" + (", or one of those." if known else ".")
+    raise BadInput(
+        f"{named} is neither a file nor a cluster that was started from here.", fix, detail=_listing(known)
+    )
+
+
+def one_target(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Target | None:
+    found = targets(terminal, named, extra)
+    if len(found) > 1:
+        listing = _listing([each for each in found if not isinstance(each, Cluster)])
+        raise BadInput(
+            "Several clusters are known.", f"Name one: rpcctl {command} NAME_OR_INVENTORY", detail=listing
+        )
+    return found[0] if found else None

@@ -1,0 +1,33 @@
+"""Arguments that several commands share, so that the same thing has the same flag everywhere."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Inventory = Annotated[
+    str, Argument(metavar="INVENTORY", help="An Ansible inventory with groups `head` and `workers`.")
+]
+Target = Annotated[
+    str | None,
+    Argument(
+        metavar="[CLUSTER]",
+        help="An inventory, or the name of a cluster that was started from here.",
+        show_default=False,
+    ),
+]
+Extra = Annotated[
+    list[str] | None,
+    Option(
+        "--extra-vars",
+        "-e",
+        metavar="KEY=VALUE",
+        help="Override a variable, as in Ansible.",
+        show_default=False,
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document, on failure too.")]
+AskPass = Annotated[bool, Option("--ask-pass", "-k", help="Ask for the SSH password.")]
+Playbook = Annotated[
+    Path | None, Option("--playbook", metavar="FILE", help="Run these steps, with your own among them.")
+]

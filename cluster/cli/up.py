@@ -1,0 +1,39 @@
+from typing import Annotated
+
+from typer import Option
+
+from cluster.cli import options
+
+
+def up(
+    inventory: options.Inventory,
+    extra: options.Extra = None,
+    replan: Annotated[bool, Option("--replan", help="Plan afresh, even if that means a reload.")] = False,
+    no_rollback: Annotated[bool, Option("--no-rollback", help="Leave a failed change as it is.")] = False,
+    playbook: options.Playbook = None,
+    ask_pass: options.AskPass = False,
+    as_json: options.Json = False,
+) -> None:
+    """Start a cluster, or bring it into line with its inventory.
+
+    Only what has changed is restarted. It succeeds when every device holds its layers and the
+    model has answered.
+
+    \b
+    Examples:
+      rpcctl up inventory.yaml
+      rpcctl up inventory.yaml -e llama_ctx_size=32768
+    """
+    from cluster.cli.context import connected
+    from cluster.inventory.load import load
+    from cluster.playbook import runner
+    from cluster.playbook.run import Options
+    from cluster.report.terminal import Terminal
+    from cluster.report.up import report_up
+
+    terminal, cluster = Terminal(), load(inventory, extra or ())
+    with connected(terminal, ask_pass) as fleet:
+        result = runner.up(
+            fleet, cluster, Options(replan=replan, rollback=not no_rollback, playbook=playbook)
+        )
+    report_up(terminal, result, as_json)

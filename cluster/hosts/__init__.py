@@ -1,0 +1,1 @@
+"""Connections to hosts. Nothing else imports fabric or paramiko."""

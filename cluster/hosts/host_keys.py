@@ -1,0 +1,123 @@
+"""Checks host keys as `ssh` does. Fabric accepts any key, and paramiko knows no patterns or markers."""
+
+import base64
+import binascii
+import fnmatch
+import hmac
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import paramiko
+
+from cluster.hosts.session import Unreachable
+from cluster.hosts.ssh_config import Route
+
+_writing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Entry:
+    marker: str
+    kind: str
+    key: str
+    where: str
+    file: Path
+
+
+class UnknownKey(Unreachable):
+    """The user may yet accept it."""
+
+    route: Route
+    key: paramiko.PKey
+
+
+def _names(field: str, name: str) -> bool:
+    if field.startswith("|1|"):
+        try:
+            salt, digest = (base64.b64decode(part) for part in field[3:].split("|"))
+        except (ValueError, binascii.Error):
+            return False
+        return hmac.digest(salt, name.encode(), "sha1") == digest
+    matched = [
+        pattern
+        for pattern in field.lower().split(",")
+        if pattern.lstrip("!") == name
+        or (
+            ("*" in pattern or "?" in pattern)
+            and fnmatch.fnmatchcase(name, pattern.lstrip("!").replace("[", "[[]"))
+        )
+    ]
+    return bool(matched) and not any(pattern.startswith("!") for pattern in matched)
+
+
+def entries(route: Route) -> list[Entry]:
+    found = []
+    for file in route.known_hosts("userknownhostsfile") + route.known_hosts("globalknownhostsfile"):
+        try:
+            lines = file.read_text(errors="replace").splitlines()
+        except OSError:
+            continue
+        for number, line in enumerate(lines, 1):
+            words = line.split()
+            marker = words.pop(0) if words and words[0].startswith("@") else ""
+            if len(words) >= 3 and not words[0].startswith("#") and _names(words[0], route.key_name):
+                found.append(Entry(marker, words[1], words[2], f"{file}:{number}", file))
+    return found
+
+
+def remember(route: Route, key: paramiko.PKey) -> None:
+    name = route.key_name
+    name = paramiko.HostKeys.hash_host(name) if route.get("hashknownhosts") == "yes" else name
+    for file in route.known_hosts("userknownhostsfile")[:1]:
+        with _writing:
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            unfinished = file.is_file() and file.read_bytes()[-1:] not in (b"", b"\n")
+            with file.open("a") as known:
+                known.write("\n" * unfinished + f"{name} {key.get_name()} {key.get_base64()}\n")
+
+
+class Policy(paramiko.MissingHostKeyPolicy):
+    """The client is given no keys of its own, so every key comes here."""
+
+    def __init__(self, route: Route, accepted: set[tuple[str, str]]) -> None:
+        self.route, self.accepted = route, accepted
+        self.entries = entries(route)
+
+    def preferred(self, offered: tuple[str, ...]) -> list[str]:
+        """Ask first for a kind of key that is on file, or a known host would look changed."""
+        known = {entry.kind for entry in self.entries if not entry.marker}
+        return sorted(offered, key=lambda kind: ("ssh-rsa" if kind.startswith("rsa-") else kind) not in known)
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        route, shown = self.route, f"{key.get_name()} {key.fingerprint}"
+        same = {entry.marker: entry for entry in self.entries if entry.key == key.get_base64()}
+        if "@revoked" in same:
+            raise Unreachable(
+                f"The host key of {route.key_name} is revoked in {same['@revoked'].where}.",
+                "Give it a new key.",
+            )
+        if "" in same or (route.key_name, key.get_base64()) in self.accepted:
+            return
+        if other := next((entry for entry in self.entries if not entry.marker), None):
+            raise Unreachable(
+                f"The host key of {route.key_name} has changed: it is not the one in {other.where}.",
+                "Someone may be in the middle. If the host was reinstalled, remove the old key:\n"
+                f"  ssh-keygen -R '{route.key_name}' -f '{other.file}'",
+                detail=f"It now offers {shown}",
+            )
+        if route.get("stricthostkeychecking") in ("false", "no", "off", "accept-new"):
+            remember(route, key)
+            return
+        port = f"-p {route.port} " if route.port != 22 else ""
+        fix = f"Check the fingerprint, and accept it once:\n  ssh {port}{route.user}@{route.alias} true"
+        if any(entry.marker == "@cert-authority" for entry in self.entries):
+            fix = (
+                "rpcctl cannot honour @cert-authority. Add the host's own key to known_hosts:\n  "
+                f"ssh-keyscan {port}{route.hostname}"
+            )
+        unknown = UnknownKey(
+            f"The host key of {route.key_name} is not in known_hosts.", fix, detail=f"It offers {shown}"
+        )
+        unknown.route, unknown.key = route, key
+        raise unknown

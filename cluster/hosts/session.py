@@ -1,0 +1,102 @@
+"""Calls the agent's functions on one host as if they were local."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar, cast
+
+from cluster.agent.serve import READY
+from cluster.errors import Failure
+from cluster.hosts import bundle
+from cluster.hosts.pipe import Pipe
+
+P = ParamSpec("P")
+T = TypeVar("T")
+# The agent sends a heartbeat every few seconds, however long a call takes.
+SILENCE_SECONDS = 30.0
+
+
+class Unreachable(Failure):
+    """The host cannot be asked, so nothing is known of it."""
+
+
+class Session:
+    def __init__(self, host: str, pipe: Pipe) -> None:
+        self.host, self.pipe = host, pipe
+        self._unread = b""
+        self._sending = threading.Lock()
+        self._listener: Callable[[Any], None] | None = None
+        self._lost: Unreachable | None = None
+        self._send(bundle.first_line())
+        noise: list[str] = []
+        # Login banners and shell profiles may print anything first.
+        while (line := self._line()) != READY:
+            if line is None:
+                raise self._did_not_start("\n".join(noise))
+            noise.append(line)
+
+    def _did_not_start(self, noise: str) -> Unreachable:
+        status, errors = self.pipe.last_words()
+        said = "\n".join(f"{noise}\n{errors}".strip().splitlines()[-5:])
+        what, fix = "The login works, but Python did not start.", "Check that `python3` runs there over SSH."
+        if bundle.TOO_OLD in said or status == 127 or "not found" in said.lower():
+            what = "Its Python is too old." if bundle.TOO_OLD in said else "python3 is not there."
+            fix = "Install Python 3.8 or later on it, or give its path in ansible_python_interpreter."
+        return Unreachable(what, fix, self.host, said)
+
+    def _send(self, data: bytes) -> None:
+        # A failure shows when the answer is read, together with its reason.
+        with self._sending, contextlib.suppress(OSError, EOFError, ValueError):
+            self.pipe.send(data)
+
+    def _line(self) -> str | None:
+        chunks = [self._unread]
+        while b"\n" not in chunks[-1]:
+            try:
+                chunks.append(self.pipe.receive(SILENCE_SECONDS))
+            except TimeoutError:
+                what = f"It has said nothing for {SILENCE_SECONDS:g} s."
+                self._lost = Unreachable(what, "Check the host and its network, then try again.", self.host)
+                raise self._lost from None
+            if not chunks[-1]:
+                return None
+        line, _, self._unread = b"".join(chunks).partition(b"\n")
+        return line.decode(errors="replace")
+
+    def keep_alive(self) -> None:
+        if not self._sending.locked():
+            self._send(b"\n")
+
+    @contextlib.contextmanager
+    def listening(self, listener: Callable[[Any], None]) -> Iterator[None]:
+        """Pass on what calls report while they run."""
+        self._listener = listener
+        try:
+            yield
+        finally:
+            self._listener = None
+
+    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Arguments and the result travel as JSON."""
+        if self._lost:
+            raise self._lost
+        request = {
+            "module": function.__module__,
+            "function": function.__name__,
+            "args": args,
+            "kwargs": kwargs,
+        }
+        self._send(json.dumps(request).encode() + b"\n")
+        while (line := self._line()) is not None:
+            message = json.loads(line) if line.startswith('{"') else {}
+            if "result" in message:
+                return cast(T, message["result"])
+            if "error" in message:
+                what, fix, detail = message["error"]
+                raise Failure(what, fix, self.host, detail)
+            if "news" in message and self._listener:
+                self._listener(message["news"])
+        fix = "Check the host and its network, then try again."
+        self._lost = Unreachable("The connection was lost.", fix, self.host, self.pipe.last_words()[1][-400:])
+        raise self._lost

@@ -1,0 +1,132 @@
+"""How `ssh` would reach a host. OpenSSH itself is asked, since paramiko reads its files differently."""
+
+import getpass
+import itertools
+import os
+import pwd
+import re
+import socket
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster.errors import BadInput, Failure
+from cluster.inventory.model import Host
+
+DEFAULT_TIMEOUT = 10
+# Options that change how a host is trusted or a login is made, with the values that need nothing from rpcctl.
+NOT_HONOURED = {
+    "knownhostscommand": ("none",),
+    "pkcs11provider": ("none",),
+    "revokedhostkeys": ("none",),
+    "hostbasedauthentication": ("no",),
+    "verifyhostkeydns": ("false", "no"),
+    "proxyusefdpass": ("no",),
+    "bindinterface": (),
+    "remotecommand": ("none",),
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    """Hashable, so that hosts behind one jump host share its connection."""
+
+    alias: str
+    hostname: str
+    port: int
+    user: str
+    options: tuple[tuple[str, str], ...]
+    jump: "Route | None"
+
+    def all(self, option: str) -> list[str]:
+        return [value for name, value in self.options if name == option]
+
+    def get(self, option: str, default: str = "") -> str:
+        return next((value for value in self.all(option) if value != "none"), default)
+
+    def expand(self, text: str) -> str:
+        tokens = {"h": self.hostname, "n": self.alias, "p": str(self.port), "r": self.user, "%": "%"}
+        tokens |= {"d": str(Path.home()), "u": getpass.getuser(), "i": str(os.getuid())}
+        tokens |= {"l": socket.gethostname(), "L": socket.gethostname().partition(".")[0]}
+        tokens["k"] = self.get("hostkeyalias", self.alias)
+        return re.sub(r"%(.)", lambda token: tokens.get(token[1], token[0]), text)
+
+    def path(self, text: str) -> Path:
+        return Path(os.path.expanduser(os.path.expandvars(self.expand(text))))
+
+    def known_hosts(self, option: str) -> list[Path]:
+        # The files come on one line without quotes, and with `~` already taken from the password file.
+        files = re.split(r" (?=[/~])", self.get(option))
+        default = re.compile(rf"^{re.escape(_account_home())}(?=/\.ssh/)")
+        return [self.path(default.sub("~", file)) for file in files if file]
+
+    @property
+    def timeout(self) -> int:
+        return int(self.get("connecttimeout", "0")) or DEFAULT_TIMEOUT
+
+    @property
+    def key_name(self) -> str:
+        """The name under which known_hosts lists it."""
+        name = self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}"
+        return self.get("hostkeyalias", name).lower()
+
+    def not_honoured(self) -> list[str]:
+        return [name for name, value in self.options if value not in NOT_HONOURED.get(name, (value,))]
+
+
+def _account_home() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir.rstrip("/")
+    except KeyError:
+        return str(Path.home())
+
+
+def _ask_ssh(arguments: list[str], destination: str) -> list[tuple[str, str]]:
+    # ssh ignores $HOME. Everything else in rpcctl follows it, so this does too.
+    own = Path.home() / ".ssh/config"
+    moved = [] if str(Path.home()) == _account_home() else ["-F", str(own) if own.exists() else os.devnull]
+    try:
+        argv = ["ssh", "-G", "-T", *moved, *arguments, "--", destination]
+        answer = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    except FileNotFoundError:
+        raise Failure("There is no `ssh` on this machine.", "Install the OpenSSH client.") from None
+    if answer.returncode != 0:
+        fix = "Correct ~/.ssh/config or ansible_ssh_common_args."
+        raise BadInput("ssh rejects its options.", fix, detail=answer.stderr.partition("usage:")[0].strip())
+    return [(name, value) for name, _, value in (line.partition(" ") for line in answer.stdout.splitlines())]
+
+
+def _resolve(arguments: list[str], destination: str, hops: int = 0) -> Route:
+    if hops > 8:
+        raise BadInput(f"ProxyJump goes round in a circle at {destination}.", "Exempt the jump host from it.")
+    options = _ask_ssh(arguments, destination)
+    found, jump = dict(options), None
+    if found.get("proxyjump", "none") != "none":
+        # As in ssh, a jump host gets the configuration file and the hops before it, and no other option.
+        *earlier, last = found["proxyjump"].split(",")
+        passed = [
+            word for flag, file in itertools.pairwise(arguments) if flag == "-F" for word in (flag, file)
+        ]
+        passed += ["-J", ",".join(earlier)] if earlier else []
+        hop = re.fullmatch(r"(?:ssh://)?(?:(.*)@)?\[?(.*?)\]?(?::(\d+))?", last)
+        assert hop
+        passed += [*(["-l", hop[1]] if hop[1] else []), *(["-p", hop[3]] if hop[3] else [])]
+        jump = _resolve(passed, hop[2], hops + 1)
+    return Route(
+        destination.rpartition("@")[2],
+        found["hostname"],
+        int(found["port"]),
+        found["user"],
+        tuple(options),
+        jump,
+    )
+
+
+def route_to(host: Host) -> Route:
+    given = host.settings
+    arguments = ["-p", str(given.ansible_port)] if given.ansible_port else []
+    arguments += ["-l", given.ansible_user] if given.ansible_user else []
+    arguments += ["-i", given.ansible_ssh_private_key_file] if given.ansible_ssh_private_key_file else []
+    arguments += ["-o", f"ConnectTimeout={given.ansible_timeout}"] if given.ansible_timeout else []
+    arguments += [] if given.ansible_host_key_checking else ["-o", "StrictHostKeyChecking=no"]
+    return _resolve([*arguments, *given.ansible_ssh_common_args, *given.ansible_ssh_extra_args], host.address)

@@ -1,0 +1,1 @@
+"""Ansible's inventory files, read into typed settings that know their file and line."""

@@ -1,0 +1,120 @@
+"""Hosts, groups and their variables, with Ansible's precedence."""
+
+from dataclasses import dataclass, field
+
+from cluster.errors import BadInput, Problem
+from cluster.inventory import ranges
+from cluster.inventory.values import Origin, Value, Variables
+
+
+@dataclass
+class Node:
+    """A host or a group. `file_variables` come from `host_vars/` or `group_vars/`."""
+
+    name: str
+    origin: Origin
+    variables: Variables = field(default_factory=dict)
+    file_variables: Variables = field(default_factory=dict)
+    # Dictionaries serve as ordered sets.
+    parents: dict[str, Origin] = field(default_factory=dict)
+    children: dict[str, None] = field(default_factory=dict)
+    hosts: dict[str, None] = field(default_factory=dict)
+
+
+class Graph:
+    def __init__(self, origin: Origin) -> None:
+        self.problems: list[Problem] = []
+        self.hosts: dict[str, Node] = {}
+        self.groups = {name: Node(name, origin) for name in ("all", "ungrouped")}
+        self.extra: Variables = {}
+        self._depths = {"all": 0}
+        self.add_child("all", "ungrouped", origin)
+
+    def group(self, name: str, origin: Origin) -> Node:
+        return self.groups.get(name) or self.groups.setdefault(name, Node(name, origin))
+
+    def add_child(self, parent: str, child: str, origin: Origin) -> None:
+        self.group(parent, origin).children[child] = None
+        self.group(child, origin).parents.setdefault(parent, origin)
+
+    def add_hosts(self, group: str, entry: str, variables: Variables, origin: Origin) -> None:
+        pattern, port = ranges.split_port(entry)
+        try:
+            names = ranges.expand(pattern)
+        except ValueError as error:
+            self.problems.append(
+                origin.problem(f"the range in {entry} {error}.", "Write it like gpu[01:12].")
+            )
+            return
+        for name in names:
+            if name not in self.hosts:
+                self.hosts[name] = Node(name, origin)
+                if port is not None:
+                    self.hosts[name].variables["ansible_port"] = Value(port, port, origin)
+            self.hosts[name].variables.update(variables)
+            self.hosts[name].parents[group] = origin
+            self.group(group, origin).hosts[name] = None
+        if len(self.hosts) > ranges.MOST_HOSTS:
+            raise BadInput(
+                f"{origin}: this makes more than {ranges.MOST_HOSTS:,} hosts.", "Check the ranges."
+            )
+
+    def finish(self) -> None:
+        """Give every group and host its implicit parent, and find cycles."""
+        for group in list(self.groups.values()):
+            if not group.parents and group.name != "all":
+                self.add_child("all", group.name, group.origin)
+        for host in self.hosts.values():
+            if host.parents.keys() <= {"all", "ungrouped"}:
+                host.parents["ungrouped"] = host.origin
+                self.groups["ungrouped"].hosts[host.name] = None
+            elif host.parents.pop("ungrouped", None):
+                del self.groups["ungrouped"].hosts[host.name]
+        for name in self.groups:
+            self._depth(name, ())
+
+    def _depth(self, name: str, below: tuple[str, ...]) -> int:
+        if name not in self._depths:
+            depths = [0]
+            for parent, origin in list(self.groups[name].parents.items()):
+                if parent in (name, *below) or len(below) > 100:
+                    cycle = " > ".join(
+                        [parent, name, *reversed(below[below.index(parent) :] if parent in below else ())]
+                    )
+                    self.problems.append(
+                        origin.problem(f"groups contain each other: {cycle}.", "Remove one link.")
+                    )
+                    del self.groups[name].parents[parent], self.groups[parent].children[name]
+                else:
+                    depths.append(self._depth(parent, (*below, name)))
+            self._depths[name] = max(depths) + 1
+        return self._depths[name]
+
+    def members(self, group: str) -> list[str]:
+        """A group's own hosts, then those of its children, level by level."""
+        queue, found = [group], dict[str, None]()
+        for name in queue:
+            found.update(self.groups[name].hosts)
+            queue += [child for child in self.groups[name].children if child not in queue]
+        return list(found)
+
+    def groups_of(self, host: str) -> list[Node]:
+        """From the weakest, `all`, to the strongest."""
+        names = list({"all": None} | self.hosts[host].parents)
+        for name in names:
+            names += [parent for parent in self.groups[name].parents if parent not in names]
+        return sorted((self.groups[name] for name in names), key=self._rank)
+
+    def _rank(self, group: Node) -> tuple[int, int, str]:
+        given = group.variables.get("ansible_group_priority")
+        priority = int(given.data) if given and str(given.data).removeprefix("-").isdecimal() else 1
+        return self._depths[group.name], priority, group.name
+
+    def variables(self, host: str) -> Variables:
+        groups, node = self.groups_of(host), self.hosts[host]
+        layers = [group.variables for group in groups] + [group.file_variables for group in groups]
+        merged: Variables = {}
+        for layer in (*layers, node.variables, node.file_variables, self.extra):
+            merged.update(layer)
+        merged.pop("ansible_group_priority", None)
+        return merged

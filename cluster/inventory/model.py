@@ -1,0 +1,136 @@
+"""A cluster as its inventory describes it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+from cluster.inventory import patterns
+from cluster.inventory.settings import VARIABLES, Settings
+from cluster.inventory.values import Origin
+
+
+class Snapshot(TypedDict):
+    """An inventory boiled down to what rpcctl uses, without secrets. It outlives the files."""
+
+    head: str
+    workers: list[str]
+    hosts: dict[str, dict[str, Any]]
+    groups: dict[str, list[str]]
+    source: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    name: str
+    settings: Settings
+    # Where each variable that was given is set, and where the host itself is listed.
+    origins: dict[str, Origin] = field(default_factory=dict)
+    origin: Origin | None = None
+
+    @property
+    def is_local(self) -> bool:
+        given = self.settings
+        unaddressed = not (given.ansible_host or given.ansible_port or given.ansible_user)
+        return given.ansible_connection == "local" or (
+            not given.ansible_connection and self.name == "localhost" and unaddressed
+        )
+
+    @property
+    def address(self) -> str:
+        return self.settings.ansible_host or self.name
+
+    @property
+    def login(self) -> str:
+        """Whose account on which machine, as far as the inventory says."""
+        user, port = self.settings.ansible_user, self.settings.ansible_port
+        return (
+            "local"
+            if self.is_local
+            else f"{f'{user}@' if user else ''}{self.address}{f':{port}' if port else ''}"
+        )
+
+    def where(self, variable: str = "") -> str:
+        """` (FILE:LINE)` for a message: where the variable is set, or else where it could be."""
+        origin = self.origins.get(variable) or self.origin
+        return f" ({origin})" if origin else ""
+
+    def snapshot(self) -> dict[str, Any]:
+        defaults = vars(Settings())
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in vars(self.settings).items()
+            if value != defaults[name] and not VARIABLES[name].is_secret
+        }
+
+    @classmethod
+    def restore(cls, name: str, stored: dict[str, Any]) -> Self:
+        known: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+        }
+        return cls(name, Settings(**{key: value for key, value in known.items() if key in VARIABLES}))
+
+    def reached_as(self, other: "Host") -> Self:
+        """This host, with the other's way of connecting."""
+        connection = {
+            name: value
+            for name, value in vars(other.settings).items()
+            if VARIABLES[name].scope == "connection"
+        }
+        connection |= {
+            "ansible_host": other.address,
+            "ansible_connection": "local" if other.is_local else "ssh",
+        }
+        return replace(self, settings=replace(self.settings, **connection))
+
+
+@dataclass(frozen=True)
+class Cluster:
+    head: Host
+    workers: tuple[Host, ...]
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    source: Path | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.head.settings
+
+    @property
+    def name(self) -> str:
+        return self.settings.rpcctl_cluster
+
+    @property
+    def hosts(self) -> dict[str, Host]:
+        """The head first. It may be a worker too."""
+        return {host.name: host for host in (self.head, *self.workers)}
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the user's own `rpcctl/` folder would be."""
+        return self.source and (self.source if self.source.is_dir() else self.source.parent)
+
+    def select(self, pattern: str) -> list[Host]:
+        """The cluster's hosts that match. `head` and `workers` always mean those roles."""
+        hosts = self.hosts
+        groups = self.groups | {"all": list(hosts), "head": [self.head.name]}
+        groups["workers"] = [worker.name for worker in self.workers]
+        return [hosts[name] for name in patterns.select(pattern, hosts, groups, groups.__getitem__)]
+
+    def with_hosts(self, changed: dict[str, Host]) -> Self:
+        head, *workers = (changed.get(host.name, host) for host in (self.head, *self.workers))
+        return replace(self, head=head, workers=tuple(workers))
+
+    def snapshot(self) -> Snapshot:
+        return {
+            "head": self.head.name,
+            "workers": [worker.name for worker in self.workers],
+            "hosts": {name: host.snapshot() for name, host in self.hosts.items()},
+            "groups": self.groups,
+            "source": str(self.source) if self.source else None,
+        }
+
+    @classmethod
+    def restore(cls, snapshot: Snapshot) -> Self:
+        hosts = {name: Host.restore(name, stored) for name, stored in snapshot["hosts"].items()}
+        source = Path(snapshot["source"]) if snapshot["source"] else None
+        workers = tuple(hosts[name] for name in snapshot["workers"])
+        return cls(hosts[snapshot["head"]], workers, snapshot["groups"], source)

@@ -1,0 +1,60 @@
+"""Ansible's host patterns: `gpus:&fast,!old`, `gpu*`, `~regex`, `cluster[1:]`."""
+
+import fnmatch
+import ipaddress
+import re
+from collections.abc import Callable, Collection
+
+from cluster.errors import BadInput
+
+
+def _terms(pattern: str) -> list[str]:
+    if "," in pattern:
+        return [term.strip() for term in pattern.split(",") if term.strip()]
+    try:
+        return [str(ipaddress.IPv6Address(pattern)) and pattern]
+    except ValueError:
+        return re.findall(r"(?:[^\s:\[\]]|\[[^\]]*\])+", pattern)
+
+
+def _match(
+    term: str, hosts: Collection[str], groups: Collection[str], members: Callable[[str], list[str]]
+) -> list[str]:
+    subscript = None if term.startswith("~") else re.fullmatch(r"(.+)\[(?:(-?\d+)|(\d+)[:-](\d*))\]", term)
+    name = subscript[1] if subscript else term
+    try:
+        matches = re.compile(name[1:] if name.startswith("~") else fnmatch.translate(name)).match
+    except re.error as error:
+        raise BadInput(f"The host pattern {term} is not a regular expression: {error}.") from None
+    matched = [group for group in groups if matches(group)]
+    found = [host for group in matched for host in members(group)]
+    if not matched or name.startswith("~") or any(sign in name for sign in ".?*["):
+        found += filter(matches, hosts)
+    found = list(dict.fromkeys(found))
+    if subscript and subscript[2]:
+        index = int(subscript[2])
+        return [found[index]] if -len(found) <= index < len(found) else []
+    if subscript:
+        # Unlike Python's, the range includes its end.
+        return found[int(subscript[3]) : int(subscript[4]) + 1 if subscript[4] else None]
+    return found
+
+
+def select(
+    pattern: str, hosts: Collection[str], groups: Collection[str], members: Callable[[str], list[str]]
+) -> list[str]:
+    """Unions first, then intersections, then exclusions, in whatever order they are written."""
+    terms = _terms(pattern)
+    plain = [term for term in terms if term[0] not in "&!"] or (["all"] if terms else [])
+    found: dict[str, None] = {}
+    for term in plain:
+        found.update(
+            dict.fromkeys(
+                [term] if term in hosts and term not in groups else _match(term, hosts, groups, members)
+            )
+        )
+    for term in terms:
+        if term[0] in "&!":
+            others = set(_match(term[1:], hosts, groups, members))
+            found = {host: None for host in found if (host in others) == (term[0] == "&")}
+    return list(found)

@@ -1,0 +1,175 @@
+"""Every variable, defined once: validation, the reference and the schema all come from here."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from cluster.inventory import kinds
+from cluster.inventory.kinds import Kind
+
+Scope = Literal["connection", "cluster", "head", "host"]
+
+
+@dataclass(frozen=True)
+class Variable:
+    scope: Scope
+    kind: Kind
+    meaning: str
+    default_text: str | None = None
+    aliases: tuple[str, ...] = ()
+    is_secret: bool = False
+
+
+def _variable(default: Any, *definition: Any, **options: Any) -> Any:
+    metadata = {"variable": Variable(*definition, **options)}
+    return field(default_factory=lambda: default, metadata=metadata, repr=not options.get("is_secret"))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One host's variables. Those of the `cluster` scope are the same on every host."""
+
+    rpcctl_cluster: str = _variable(
+        "default",
+        "cluster",
+        kinds.matching(
+            "a name of up to 48 letters, digits, `.`, `_` and `-`", r"[A-Za-z0-9][A-Za-z0-9._-]{0,47}"
+        ),
+        "A cluster is its head's machine and user, and this name. Two clusters never touch each other.",
+    )
+    rpcctl_head_group: str = _variable(
+        "head", "cluster", kinds.TEXT, "The host pattern that selects the head."
+    )
+    rpcctl_workers_group: str = _variable(
+        "workers", "cluster", kinds.TEXT, "The host pattern that selects the workers."
+    )
+    rpcctl_stall_timeout: int = _variable(
+        300,
+        "cluster",
+        kinds.number(1, 86400),
+        "Seconds in which nothing moves before a start is given up. A load that moves has no limit.",
+    )
+    rpc_parity: str = _variable(
+        "build",
+        "cluster",
+        kinds.choice("build", "protocol"),
+        "Whether all hosts must have the same commit, or only the same protocol.",
+    )
+
+    llama_model: str | None = _variable(
+        None, "head", kinds.PATH, "A GGUF file on the head, or `hf:ORG/REPO`.", "required"
+    )
+    llama_host: str = _variable("127.0.0.1", "head", kinds.ADDRESS, "The address where the API listens.")
+    llama_port: int = _variable(8080, "head", kinds.PORT, "The API's port.")
+    llama_ctx_size: int | None = _variable(
+        None, "head", kinds.number(1, 1 << 30), "Tokens of context.", "16,384, or the model's own if less"
+    )
+    llama_parallel: int | None = _variable(
+        None, "head", kinds.number(1, 256), "Requests served at once.", "llama-server's"
+    )
+    llama_threads: int | None = _variable(
+        None, "head", kinds.number(1, 4096), "The head's threads.", "llama-server's"
+    )
+    llama_api_key_file: str | None = _variable(
+        None, "head", kinds.PATH, "A file on the head with one API key a line."
+    )
+    llama_args: tuple[str, ...] = _variable(
+        (), "head", kinds.ARGUMENTS, "More flags for llama-server. Those that fight the plan are refused."
+    )
+    llama_env: dict[str, str] = _variable(
+        {}, "head", kinds.ENVIRONMENT, "Environment variables for llama-server."
+    )
+
+    llama_dir: str | None = _variable(
+        None, "host", kinds.PATH, "The folder of this host's binaries.", "`llama_version`'s, else the PATH"
+    )
+    llama_version: str | None = _variable(
+        None, "host", kinds.choice("pinned"), "The llama.cpp that rpcctl builds, for hosts on this machine."
+    )
+    rpc_devices: str | tuple[str, ...] = _variable(
+        "auto", "host", kinds.DEVICES, "The GPUs to use, the head's too. Indices are those of nvidia-smi."
+    )
+    rpc_cpu_workers: int | None = _variable(
+        None, "host", kinds.number(0, 64), "CPU workers on this host.", "1 on a worker host with no GPU"
+    )
+    rpc_threads: int | None = _variable(
+        None, "host", kinds.number(1, 4096), "Threads for each CPU worker.", "the cores, shared out"
+    )
+    rpc_address: str | None = _variable(
+        None,
+        "host",
+        kinds.ADDRESS,
+        "The IPv4 address that workers bind and the head dials. On the head, the address that they route to.",
+        "this host's end of its route to the head",
+    )
+    rpc_base_port: int = _variable(50052, "host", kinds.PORT, "The first port tried for a worker.")
+    rpc_args: tuple[str, ...] = _variable((), "host", kinds.ARGUMENTS, "More flags for the workers.")
+    rpc_env: dict[str, str] = _variable(
+        {}, "host", kinds.ENVIRONMENT, "Environment variables for the workers."
+    )
+
+    ansible_connection: str | None = _variable(
+        None,
+        "connection",
+        kinds.choice(
+            "ssh", "local", smart="ssh", paramiko="ssh", paramiko_ssh="ssh", ssh="ssh", local="local"
+        ),
+        "How the host is reached.",
+        "`ssh`; `local` for a host named localhost with no address, port or user",
+    )
+    ansible_host: str | None = _variable(
+        None,
+        "connection",
+        kinds.ADDRESS,
+        "The name or address for SSH.",
+        "the host's name",
+        ("ansible_ssh_host",),
+    )
+    ansible_port: int | None = _variable(
+        None, "connection", kinds.PORT, "The SSH port.", "ssh's", ("ansible_ssh_port",)
+    )
+    ansible_user: str | None = _variable(
+        None, "connection", kinds.TEXT, "The login.", "ssh's", ("ansible_ssh_user",)
+    )
+    ansible_ssh_private_key_file: str | None = _variable(
+        None,
+        "connection",
+        kinds.PATH,
+        "A private key on this machine.",
+        "ssh's",
+        ("ansible_private_key_file",),
+    )
+    ansible_password: str | None = _variable(
+        None,
+        "connection",
+        kinds.TEXT,
+        "The login's password. It is never stored.",
+        aliases=("ansible_ssh_pass", "ansible_ssh_password"),
+        is_secret=True,
+    )
+    ansible_ssh_common_args: tuple[str, ...] = _variable(
+        (), "connection", kinds.ARGUMENTS, "Options as for `ssh`."
+    )
+    ansible_ssh_extra_args: tuple[str, ...] = _variable(
+        (), "connection", kinds.ARGUMENTS, "More options as for `ssh`."
+    )
+    ansible_host_key_checking: bool = _variable(
+        True,
+        "connection",
+        kinds.SWITCH,
+        "`false` accepts the key of a host that is not yet known. A changed key is always refused.",
+        aliases=("ansible_ssh_host_key_checking",),
+    )
+    ansible_timeout: int | None = _variable(
+        None,
+        "connection",
+        kinds.number(1, 3600),
+        "Seconds to wait for a connection.",
+        "ssh's `ConnectTimeout`, else 10",
+        ("ansible_ssh_timeout",),
+    )
+    ansible_python_interpreter: str | None = _variable(
+        None, "connection", kinds.TEXT, "Python 3.8 or later on the host.", "`python3`"
+    )
+
+
+VARIABLES: dict[str, Variable] = {each.name: each.metadata["variable"] for each in fields(Settings)}

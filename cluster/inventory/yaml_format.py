@@ -1,0 +1,44 @@
+"""Ansible's YAML inventory."""
+
+import yaml
+
+from cluster.errors import BadInput
+from cluster.inventory.graph import Graph
+from cluster.inventory.slips import nearest
+from cluster.inventory.values import Origin
+from cluster.inventory.yaml_file import DEEPEST, Document, is_null
+
+SECTIONS = ("hosts", "children", "vars")
+
+
+def _named(document: Document, node: yaml.Node, what: str) -> list[tuple[str, yaml.Node | None, Origin]]:
+    # Ansible takes a bare string for a mapping with that one key.
+    if isinstance(node, yaml.ScalarNode) and not is_null(node):
+        return [(node.value, None, document.origin(node))]
+    return list(document.entries(node, what))
+
+
+def _read_group(graph: Graph, document: Document, name: str, node: yaml.Node | None, depth: int) -> None:
+    if depth > DEEPEST:
+        raise BadInput(f"{graph.groups[name].origin}: the group {name} contains itself.", "Remove the alias.")
+    for section, body, origin in document.entries(node, f"the group {name}"):
+        if section == "vars":
+            graph.groups[name].variables.update(document.variables(body, f"`vars` of {name}"))
+        elif section == "hosts":
+            for entry, variables, place in _named(document, body, f"`hosts` of {name}"):
+                graph.add_hosts(name, entry, document.variables(variables, f"the host {entry}"), place)
+        elif section == "children":
+            for child, content, place in _named(document, body, f"`children` of {name}"):
+                graph.add_child(name, child, place)
+                _read_group(graph, document, child, content, depth + 1)
+        else:
+            meant = nearest(section, SECTIONS)
+            fix = "A host goes under `hosts:`, a group under `children:`, a variable under `vars:`."
+            what = f"the group {name} cannot have a key {section}."
+            graph.problems.append(origin.problem(what, f"Did you mean {meant}?" if meant else fix))
+
+
+def read(graph: Graph, document: Document) -> None:
+    for name, node, origin in document.entries(document.root, "an inventory"):
+        graph.group(name, origin)
+        _read_group(graph, document, name, node, 0)

@@ -1,0 +1,1 @@
+"""Finding a cluster that may be running, and looking at it."""

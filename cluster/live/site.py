@@ -1,0 +1,181 @@
+"""A cluster with its identity and its ledger, however it was named."""
+
+import getpass
+import os
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TypeVar
+
+from cluster.agent import control, identity, ledger
+from cluster.agent.records import Member
+from cluster.errors import Failure
+from cluster.hosts.fleet import Fleet, Outcomes
+from cluster.hosts.session import Session, Unreachable
+from cluster.inventory.model import Cluster, Host
+from cluster.live import registry
+from cluster.planning.deployment import Deployment, Ledger, Proof
+
+T = TypeVar("T")
+
+
+@cache
+def this_controller() -> str:
+    return identity.greet()["machine"]
+
+
+def label_of(cluster: Cluster) -> str:
+    return f"{cluster.name} {cluster.head.name} {cluster.head.login}"
+
+
+def _holder(command: str) -> str:
+    since = time.strftime("%Y-%m-%d %H:%M:%S")
+    return (
+        f"`rpcctl {command}` of {getpass.getuser()}@{socket.gethostname()} (pid {os.getpid()}, since {since})"
+    )
+
+
+@dataclass
+class Site:
+    fleet: Fleet
+    id: str
+    cluster: Cluster
+    ledger: Ledger | None = None
+    # Hosts that have left the cluster and may still run something of it.
+    leftovers: list[Host] = field(default_factory=list)
+    # Hosts that were local to another controller, and cannot be reached from this one.
+    elsewhere: set[str] = field(default_factory=set)
+
+    @property
+    def head(self) -> Session:
+        return self.fleet[self.cluster.head]
+
+    @property
+    def deployment(self) -> Deployment | None:
+        return self.ledger and self.ledger["deployment"]
+
+    @property
+    def proof(self) -> Proof | None:
+        return self.ledger and self.ledger["proof"]
+
+    def member(self, host: Host) -> Member:
+        return {"cluster": self.id, "host": host.name}
+
+    def each(self, hosts: list[Host], work: Callable[[Host, Session, Member], T]) -> Outcomes[T]:
+        def attempt(host: Host, session: Session) -> T:
+            if host.is_local and host.name in self.elsewhere:
+                raise Unreachable(
+                    "It is local to another controller.",
+                    "Run this there, or give an inventory with its address.",
+                )
+            return work(host, session, self.member(host))
+
+        return self.fleet.each(hosts, attempt)
+
+    def everywhere(self, work: Callable[[Host, Session, Member], T]) -> Outcomes[T]:
+        return self.each(list(self.cluster.hosts.values()), work)
+
+    def read(self, command: str | None = None) -> None:
+        """Read the ledger. A command that is going to change the cluster takes the lock first."""
+        if command:
+            self.head.call(ledger.lock, self.id, _holder(command))
+        self.ledger = self.head.call(ledger.read, self.id, list(Ledger.__annotations__))
+
+    def remember(self) -> None:
+        leftovers = [(host.name, host.snapshot()) for host in self.leftovers]
+        registry.remember({"id": self.id, "inventory": self.cluster.snapshot(), "leftovers": leftovers})
+
+    def write(self, deployment: Deployment | None, proof: Proof | None) -> None:
+        self.remember()
+        self.ledger = {
+            "controller": this_controller(),
+            "inventory": self.cluster.snapshot(),
+            "deployment": deployment,
+            "proof": proof,
+            "leftovers": [(host.name, host.snapshot()) for host in self.leftovers],
+        }
+        self.head.call(ledger.write, self.id, self.ledger)
+
+    def as_recorded(self) -> "Site":
+        """The cluster as the ledger has it, reached with this controller's own logins where they apply."""
+        if not self.ledger:
+            return self
+        recorded, given = Cluster.restore(self.ledger["inventory"]), self.cluster
+        is_foreign = self.ledger["controller"] != this_controller()
+        elsewhere = set()
+
+        def reach(host: Host) -> Host:
+            own = given.hosts.get(host.name)
+            if (host.name, host.login) == (recorded.head.name, recorded.head.login) or (
+                host.is_local and recorded.head.is_local
+            ):
+                return host.reached_as(given.head)
+            if own and (own.login == host.login or is_foreign):
+                return host.reached_as(own)
+            if host.is_local and is_foreign:
+                elsewhere.add(host.name)
+            return host
+
+        cluster = recorded.with_hosts({name: reach(host) for name, host in recorded.hosts.items()})
+        leftovers = [Host.restore(name, stored) for name, stored in self.ledger["leftovers"]]
+        self.fleet.connect([*cluster.hosts.values()])
+        return replace(self, cluster=cluster, leftovers=leftovers, elsewhere=elsewhere)
+
+
+def _id_of(cluster: Cluster, head: identity.Greeting) -> str:
+    return f"{cluster.name}-{head['machine']}"
+
+
+def open_to_change(fleet: Fleet, cluster: Cluster, command: str | None) -> Site:
+    """The cluster as the inventory wants it. Every host must answer. No command, no lock."""
+    greetings = fleet.connect(cluster.hosts.values()).checked()
+    site = Site(fleet, _id_of(cluster, greetings[cluster.head.name]), cluster)
+    site.read(command)
+    before = site.as_recorded()
+    known = [each for each in registry.clusters(fleet.progress) if each["id"] == site.id and not site.ledger]
+    earlier = [*before.cluster.hosts.values(), *before.leftovers]
+    earlier += [
+        Host.restore(*stored)
+        for each in known
+        for stored in (*each["inventory"]["hosts"].items(), *each["leftovers"])
+    ]
+    staying = {(host.name, host.login) for host in cluster.hosts.values()}
+    site.leftovers = list(
+        {(host.name, host.login): host for host in earlier if (host.name, host.login) not in staying}.values()
+    )
+    site.elsewhere = before.elsewhere - cluster.hosts.keys()
+    return site
+
+
+def _id_without_head(fleet: Fleet, cluster: Cluster) -> str:
+    label = label_of(cluster)
+    found = {
+        each["id"]
+        for each in registry.clusters(fleet.progress)
+        if label_of(Cluster.restore(each["inventory"])) == label
+    }
+    if not found:
+        asked = fleet.each(
+            cluster.workers, lambda host, session: session.call(control.find_clusters, host.name, label)
+        )
+        found = {each for ids in asked.results.values() for each in ids}
+    if len(found) != 1:
+        raise Failure.of(fleet.connect([cluster.head]).problems)
+    return found.pop()
+
+
+def open_running(fleet: Fleet, target: Cluster | registry.Known, command: str | None = None) -> Site:
+    """The cluster as it runs, whatever has become of its inventory. Any host may be unreachable."""
+    cluster = target if isinstance(target, Cluster) else Cluster.restore(target["inventory"])
+    head = fleet.connect(cluster.hosts.values()).results.get(cluster.head.name)
+    if isinstance(target, Cluster):
+        site = Site(fleet, _id_of(cluster, head) if head else _id_without_head(fleet, cluster), cluster)
+    else:
+        site = Site(
+            fleet, target["id"], cluster, leftovers=[Host.restore(*stored) for stored in target["leftovers"]]
+        )
+    if head:
+        site.read(command)
+    return site.as_recorded()

@@ -1,0 +1,208 @@
+"""Looks at a cluster without disturbing it."""
+
+import time
+from typing import TypedDict
+
+from cluster.agent import ledger, observe, startup
+from cluster.agent.api import WILDCARDS, option
+from cluster.agent.observe import Observation
+from cluster.agent.records import HEAD, Program
+from cluster.errors import Failure, Problem
+from cluster.hosts.fleet import Outcomes
+from cluster.inventory.model import Host
+from cluster.live.site import Site
+from cluster.planning import health as judging
+from cluster.planning.deployment import Deployment, Placement, endpoint_of, endpoints, head_program
+from cluster.planning.health import Health
+
+# How long a request in hand may show no sign of work before the cluster is called stuck.
+STUCK_SECONDS = 20.0
+
+
+class DeviceStatus(TypedDict):
+    host: str
+    device: str
+    endpoint: str | None
+    state: str
+    layers: int | None
+    first_layer: int | None
+    output: bool | None
+    pid: int | None
+
+
+class HeadStatus(TypedDict):
+    host: str
+    url: str | None
+    state: str
+    pid: int | None
+    busy: bool
+    devices: list[DeviceStatus]
+
+
+class Status(TypedDict):
+    cluster: str
+    id: str
+    state: str
+    model: str | None
+    context: int | None
+    head: HeadStatus
+    workers: list[DeviceStatus]
+    problems: list[Problem]
+
+
+def look(site: Site) -> Outcomes[Observation]:
+    return site.everywhere(lambda _, session, member: session.call(observe.observe, member))
+
+
+def assess(site: Site, seen: dict[str, Observation]) -> tuple[Health, dict[str, Observation]] | None:
+    """Judge the deployment, looking again where one look cannot tell. None if there is no deployment."""
+    deployment = site.deployment
+    if not site.ledger or not deployment or deployment["head"] not in seen:
+        return None
+    health = judging.judge(site.ledger, deployment, seen)
+    if "detached" in health.states.values():
+        # The head may be just falling asleep, which closes its connections.
+        time.sleep(0.5)
+        seen = look(site).results
+        health = judging.judge(site.ledger, deployment, seen)
+    first, began, pause = seen, time.monotonic(), 0.05
+    while health.state == "healthy" and seen[deployment["head"]]["api"] == "busy":
+        if judging.advances(first, seen, deployment):
+            break
+        if time.monotonic() - began > STUCK_SECONDS:
+            judging.blame_stall(health, deployment, seen, STUCK_SECONDS)
+            break
+        time.sleep(pause := min(2 * pause, 2))
+        seen = look(site).results
+        health = judging.judge(site.ledger, deployment, seen)
+    return health, seen
+
+
+def url_of(head: Host, program: Program) -> str:
+    """As it is dialled from the head's own host if it listens on loopback, and from here otherwise."""
+    address = program["address"]
+    if address in WILDCARDS:
+        address = WILDCARDS[address] if head.is_local else head.address
+    scheme = "https" if option(program["argv"], "--ssl-cert-file") else "http"
+    prefix = option(program["argv"], "--api-prefix") or ""
+    return f"{scheme}://{f'[{address}]' if ':' in address else address}:{program['port']}{prefix}"
+
+
+def _pid(seen: dict[str, Observation], host: str, name: str) -> int | None:
+    process = seen[host]["processes"].get(name) if host in seen else None
+    return process["identity"]["pid"] if process and process["state"] != "ended" else None
+
+
+def _device(placement: Placement, health: Health, seen: dict[str, Observation]) -> DeviceStatus:
+    host, name = placement["host"], placement["worker"] or HEAD
+    return {
+        "host": host,
+        "device": placement["device"],
+        "endpoint": placement["endpoint"],
+        "state": health.states[host, name],
+        "layers": placement["layers"],
+        "first_layer": placement["first_layer"],
+        "output": placement["output"],
+        "pid": _pid(seen, host, name),
+    }
+
+
+def _blank(site: Site) -> Status:
+    head = HeadStatus(host=site.cluster.head.name, url=None, state="down", pid=None, busy=False, devices=[])
+    return Status(
+        cluster=site.cluster.name,
+        id=site.id,
+        state="down",
+        model=None,
+        context=None,
+        head=head,
+        workers=[],
+        problems=[],
+    )
+
+
+def describe(site: Site, deployment: Deployment, health: Health, seen: dict[str, Observation]) -> Status:
+    status, host = _blank(site), deployment["head"]
+    devices = [_device(placement, health, seen) for placement in deployment["placements"]]
+    status["state"], status["problems"] = health.state, list(health.problems)
+    status["model"], status["context"] = deployment["model"], deployment["context"]
+    status["workers"] = [device for device in devices if device["endpoint"]]
+    status["head"] = {
+        "host": host,
+        "url": url_of(site.cluster.head, head_program(deployment)),
+        "state": health.states[host, HEAD],
+        "pid": _pid(seen, host, HEAD),
+        "busy": host in seen and seen[host]["api"] == "busy",
+        "devices": [device for device in devices if not device["endpoint"]],
+    }
+    return status
+
+
+def _without_ledger(site: Site, seen: dict[str, Observation]) -> Status:
+    """What the hosts that answer can tell by themselves."""
+    status = _blank(site)
+    for host, observation in seen.items():
+        for name, process in observation["processes"].items():
+            state = {"suspended": "frozen", "ended": "dead"}.get(process["state"], "running")
+            if name == HEAD:
+                status["head"]["state"], status["head"]["pid"] = state, _pid(seen, host, name)
+                continue
+            device, endpoint = name.removeprefix("worker-"), endpoint_of(process["program"])
+            device = "CPU" if device.startswith("CPU") else device
+            pid = _pid(seen, host, name)
+            status["workers"].append(
+                DeviceStatus(
+                    host=host,
+                    device=device,
+                    endpoint=endpoint,
+                    state=state,
+                    layers=None,
+                    first_layer=None,
+                    output=None,
+                    pid=pid,
+                )
+            )
+    if site.cluster.head.name not in seen:
+        status["state"], status["head"]["state"] = "degraded", "unreachable"
+    elif running := [
+        host for host in seen if any(_pid(seen, host, name) for name in seen[host]["processes"])
+    ]:
+        fix = "`rpcctl down` stops them, and `rpcctl up` starts afresh."
+        status["state"] = "degraded"
+        status["problems"] = [
+            Problem("It runs processes that the head has no record of.", fix, host) for host in running
+        ]
+    return status
+
+
+def _probe(site: Site, deployment: Deployment, status: Status) -> None:
+    try:
+        site.head.call(startup.generate, site.member(site.cluster.head), endpoints(deployment), STUCK_SECONDS)
+        status["state"] = status["head"]["state"] = "healthy"
+    except Failure as failure:
+        status["state"], status["head"]["state"] = "degraded", "stuck"
+        status["problems"] += [Problem(each.what, judging.REPAIR, each.host) for each in failure.problems]
+
+
+def examine(site: Site, probe: bool = False) -> Status:
+    looked = look(site)
+    assessed = assess(site, looked.results)
+    if not assessed or not site.deployment:
+        status = _without_ledger(site, looked.results)
+    else:
+        status = describe(site, site.deployment, *assessed)
+        if probe and status["state"] in judging.GOOD:
+            _probe(site, site.deployment, status)
+    status["problems"] += looked.problems
+    may_be_changing = status["state"] not in judging.GOOD and site.cluster.head.name in looked.results
+    if may_be_changing and (changer := site.head.call(ledger.lock_holder, site.id)):
+        status["state"], status["problems"] = (
+            "starting",
+            [Problem(f"The cluster is being changed by {changer}.")],
+        )
+    return status
+
+
+def worst(statuses: list[Status]) -> str:
+    order = ("degraded", "down", "starting", "sleeping", "healthy")
+    return min((status["state"] for status in statuses), key=order.index, default="down")

@@ -1,0 +1,1 @@
+"""All that rpcctl knows of llama.cpp."""

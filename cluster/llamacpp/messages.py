@@ -1,0 +1,94 @@
+"""What llama.cpp's error messages mean. To teach rpcctl another, add a row."""
+
+import re
+from typing import NamedTuple
+
+
+class Known(NamedTuple):
+    pattern: str
+    cause: str
+    fix: str
+
+
+_SAME_BUILD = "Put one build of llama.cpp on every host."
+PORT_TAKEN = Known(
+    r"Failed to create server socket",
+    "its port is taken, or its address is not this host's",
+    "Check rpc_address.",
+)
+# An old worker also logs this when rpcctl tries the newer greeting first.
+OTHER_PROTOCOL = Known(
+    r"RPC server version mismatch|HELLO request size mismatch|Expected HELLO command",
+    "the protocols differ",
+    _SAME_BUILD,
+)
+API_PORT_TAKEN = Known(
+    r"couldn't bind HTTP server socket", "the API's port is taken", "Set another llama_port."
+)
+
+# Causes come before their consequences: the first row that matches is the explanation.
+KNOWN = (
+    Known(
+        r"error while loading shared libraries",
+        "a library is missing",
+        "Install it, or rebuild on this host.",
+    ),
+    Known(
+        r"unknown argument|invalid argument|error while handling argument",
+        "it rejects a flag",
+        "Correct llama_args or rpc_args.",
+    ),
+    Known(r"Invalid host address", "its address is not numeric IPv4", "Check rpc_address."),
+    PORT_TAKEN,
+    API_PORT_TAKEN,
+    Known(
+        r"out of memory|OutOfDeviceMemory|failed to allocate|unable to allocate|insufficient memory",
+        "its share does not fit in its memory",
+        "Lower llama_ctx_size, or add a device.",
+    ),
+    OTHER_PROTOCOL,
+    Known(r"\[create_node\] invalid data ptr", "the builds are mixed or faulty", _SAME_BUILD),
+    Known(
+        r"ggml_backend_blas_graph_compute: unsupported op",
+        "it runs on its BLAS device",
+        "Use a build without BLAS.",
+    ),
+    Known(
+        r"RDMA CQ poll timeout",
+        "RDMA was negotiated and fails",
+        "Set GGML_RPC_NO_RDMA: 1 in rpc_env and llama_env.",
+    ),
+    Known(
+        r"n_backends <= GGML_SCHED_MAX_BACKENDS",
+        "there are too many devices",
+        "Leave one out with rpc_devices.",
+    ),
+    Known(
+        r"unknown model architecture",
+        "this build does not know the model's architecture",
+        "Use a newer llama.cpp.",
+    ),
+    Known(
+        r"Failed to connect to", "it cannot reach a worker", "Check that worker's rpc_address and firewall."
+    ),
+    Known(r"Remote RPC server crashed", "it lost a worker", "Run `rpcctl up` to start it again."),
+)
+_ALARM = re.compile(r"error|fail|abort|assert|cannot|unable|^[\d.]+ E ", re.IGNORECASE)
+_ROUTINE = re.compile(
+    r"Accepted client|connection closed|recv returned 0|^#\d+ |^\s*$|^!+$|all slots are idle"
+)
+
+
+def explain(log: str) -> Known | None:
+    return next((known for known in KNOWN if re.search(known.pattern, log)), None)
+
+
+def excerpt(log: str, most: int = 6) -> str:
+    """The lines worth showing: from the known message or the last run of errors, else the end."""
+    lines = [line[:200] for line in log.splitlines() if not _ROUTINE.search(line)]
+    known = explain(log)
+    telling = [at for at, line in enumerate(lines) if known and re.search(known.pattern, line)]
+    telling = telling or [
+        at for at, line in enumerate(lines) if at >= len(lines) - 20 and _ALARM.search(line)
+    ]
+    return "\n".join(lines[telling[0] :][:most] if telling else lines[-most:])

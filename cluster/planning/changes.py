@@ -1,0 +1,39 @@
+"""What has to be started, restarted or stopped to get from what runs to a deployment."""
+
+from cluster.agent.observe import Observation, is_listening
+from cluster.agent.records import HEAD, Program
+from cluster.planning.deployment import Deployment, head_program, workers
+from cluster.planning.health import Health
+
+# By host and program name: start, restart or stop.
+Changes = dict[tuple[str, str], str]
+
+
+def _change(program: Program, seen: Observation | None) -> str | None:
+    process = seen and seen["processes"].get(program["name"])
+    if not process or process["state"] == "ended":
+        return "start"
+    is_sound = process["state"] == "running" and (program["name"] == HEAD or is_listening(process))
+    return None if is_sound and process["program"] == program else "restart"
+
+
+def changes(
+    target: Deployment, seen: dict[str, Observation], health: Health | None = None, everything: bool = False
+) -> Changes:
+    found: Changes = {}
+    programs = [*workers(target), (target["head"], head_program(target))]
+    faulty = {
+        key
+        for key, state in (health.states if health else {}).items()
+        if state in ("detached", "cut off", "stuck", "silent")
+    }
+    for host, program in programs:
+        key = host, program["name"]
+        # A head cannot take up a worker again, so it follows any of them.
+        is_forced = everything or key in faulty or (program["name"] == HEAD and bool(found))
+        if change := _change(program, seen.get(host)) or ("restart" if is_forced else None):
+            found[key] = change
+    wanted = {(host, program["name"]) for host, program in programs}
+    for host, observation in seen.items():
+        found |= {(host, name): "stop" for name in observation["processes"] if (host, name) not in wanted}
+    return found

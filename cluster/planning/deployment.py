@@ -1,0 +1,73 @@
+"""What a plan comes to, in the form that the head's host stores."""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+from cluster.agent.processes import Identity
+from cluster.agent.records import HEAD, Program
+from cluster.inventory.model import Snapshot
+
+
+class Placement(TypedDict):
+    """One device and its share."""
+
+    id: str  # the same across runs
+    host: str
+    device: str  # ggml's name on that host, with all its GPUs visible
+    name: str  # the head's name for it
+    worker: str | None  # the program that serves it; None for the head's own
+    endpoint: str | None
+    first_layer: int
+    layers: int
+    output: bool
+    weights: int
+
+
+class Deployment(TypedDict):
+    basis: str  # a digest of settings, model, builds and devices: while it holds, the shares are kept
+    head: str
+    model: str
+    blocks: int
+    context: int
+    offloaded: int
+    placements: list[Placement]
+    programs: dict[str, list[Program]]
+
+
+class Proof(TypedDict):
+    """A deployment that was seen to work, with the processes that did it."""
+
+    inventory: Snapshot
+    deployment: Deployment
+    processes: dict[str, dict[str, Identity]]
+    buffers: dict[str, dict[str, int]]
+    answer: str
+
+
+class Ledger(TypedDict):
+    """`cluster.json` on the head's host. It is written before anything is started."""
+
+    controller: str  # the machine that `ansible_connection: local` meant
+    inventory: Snapshot
+    deployment: Deployment | None
+    proof: Proof | None
+    leftovers: list[
+        tuple[str, dict[str, object]]
+    ]  # hosts that left the inventory and may still run something
+
+
+def head_program(deployment: Deployment) -> Program:
+    return next(each for each in deployment["programs"][deployment["head"]] if each["name"] == HEAD)
+
+
+def workers(deployment: Deployment) -> Iterator[tuple[str, Program]]:
+    for host, programs in deployment["programs"].items():
+        yield from ((host, program) for program in programs if program["name"] != HEAD)
+
+
+def endpoint_of(program: Program) -> str:
+    return f"{program['address']}:{program['port']}"
+
+
+def endpoints(deployment: Deployment) -> list[str]:
+    return [endpoint_of(program) for _, program in workers(deployment)]

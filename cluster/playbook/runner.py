@@ -1,0 +1,139 @@
+"""Runs `up`, `restart` and `down`, and puts things right when `up` fails."""
+
+from dataclasses import dataclass, replace
+
+from cluster.errors import Failure, Problem
+from cluster.hosts.fleet import Fleet
+from cluster.inventory.model import Cluster
+from cluster.live import registry, status
+from cluster.live.site import Site, open_running, open_to_change
+from cluster.planning.changes import Changes
+from cluster.planning.deployment import Proof
+from cluster.planning.plan import Plan
+from cluster.planning.settings_check import check_settings
+from cluster.playbook import book
+from cluster.playbook.run import Options, Run
+
+
+@dataclass(frozen=True)
+class UpResult:
+    cluster: Cluster
+    status: status.Status
+    plan: Plan
+    changes: Changes
+    answer: str | None  # None if nothing had to be proven
+
+
+@dataclass(frozen=True)
+class DownResult:
+    cluster: str
+    stopped: int
+    remaining: list[str]
+    problems: list[Problem]
+
+
+def _play(run: Run, steps: list[book.Step]) -> None:
+    for step in steps:
+        step(run)
+
+
+def _clear(site: Site) -> Problem:
+    run = Run(site)
+    _play(run, book.load("down", None))
+    if run.problems:
+        hosts = ", ".join(dict.fromkeys(str(problem.host) for problem in run.problems))
+        return Problem(f"Something may still run on {hosts}.", "Run `rpcctl down` when it can be reached.")
+    return Problem("Nothing was left running.")
+
+
+def _put_back(failed: Site, proof: Proof) -> list[Problem]:
+    """Bring up the last proven cluster, through the same checks as any other."""
+    failed.fleet.progress.done("The change failed. Putting the previous cluster back.")
+    before = Cluster.restore(proof["inventory"])
+    before = before.with_hosts({before.head.name: before.head.reached_as(failed.cluster.head)})
+    site = failed
+    try:
+        site = open_to_change(failed.fleet, before, None)
+        _play(Run(site, Options(restore=proof["deployment"])), book.load("up", None))
+    except Failure as failure:
+        return [
+            Problem("The previous cluster could not be put back either:"),
+            *failure.problems,
+            _clear(site),
+        ]
+    return [Problem("The previous cluster is serving.")]
+
+
+def _after_failure(run: Run, proof: Proof | None) -> list[Problem]:
+    if not proof:
+        return [_clear(run.site)]
+    if run.options.rollback and proof["deployment"] != run.target:
+        return _put_back(run.site, proof)
+    return [
+        Problem("The cluster was left as it is.", "`rpcctl status` shows it, and `rpcctl down` stops it.")
+    ]
+
+
+def _warn_of_other_head(site: Site) -> None:
+    source = site.cluster.snapshot()["source"]
+    for known in registry.clusters(site.fleet.progress):
+        other = Cluster.restore(known["inventory"])
+        if (
+            source
+            and known["id"] != site.id
+            and (known["inventory"]["source"], other.name) == (source, site.cluster.name)
+        ):
+            what = (
+                f"This inventory also started a cluster whose head is {other.head.name}, "
+                "and that one is left alone."
+            )
+            site.fleet.progress.warn(Problem(what, f"To stop it: rpcctl down {known['id']}"))
+
+
+def up(fleet: Fleet, cluster: Cluster, options: Options) -> UpResult:
+    check_settings(cluster)
+    steps = book.load("up", cluster.folder, options.playbook)
+    fleet.progress.working("Connecting")
+    run = Run(open_to_change(fleet, cluster, "restart" if options.restart else "up"), options)
+    _warn_of_other_head(run.site)
+    proof = run.site.proof
+    try:
+        _play(run, steps)
+    except Failure as failure:
+        if run.has_changed_hosts:
+            failure.problems += _after_failure(run, proof)
+        raise
+    assert run.health
+    assert run.site.proof
+    is_new = not proof or proof["processes"] != run.site.proof["processes"]
+    described = status.describe(run.site, run.target, run.health, run.seen)
+    return UpResult(cluster, described, run.plan, run.changes, run.site.proof["answer"] if is_new else None)
+
+
+def restart(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> UpResult:
+    """Restart every process with the settings that the cluster was started with."""
+    site = open_running(fleet, target)
+    fleet.connect([site.cluster.head]).checked()
+    if not site.deployment:
+        raise Failure(
+            f"The cluster {site.cluster.name} is not running.", "Start it with `rpcctl up INVENTORY`."
+        )
+    return up(fleet, site.cluster, replace(options, restart=True))
+
+
+def down(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> DownResult:
+    fleet.progress.working("Connecting")
+    run = Run(open_running(fleet, target, "down"), options)
+    folder = (target if isinstance(target, Cluster) else run.cluster).folder
+    for step in book.load("down", folder, options.playbook):
+        try:
+            step(run)
+        except Failure as failure:
+            # A user's step that fails must not keep the cluster running.
+            run.problems += failure.problems
+    return DownResult(
+        run.cluster.name,
+        run.stopped,
+        [host.name for host in run.site.leftovers],
+        list(dict.fromkeys(run.problems)),
+    )

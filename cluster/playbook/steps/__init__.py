@@ -1,0 +1,1 @@
+"""The built-in steps. `cluster.playbook.book` lists them, with what must come before each."""

@@ -1,0 +1,105 @@
+"""Stops, starts and proves the head."""
+
+import os
+
+from cluster.agent import control, observe, startup
+from cluster.agent.records import HEAD
+from cluster.errors import Failure, Problem
+from cluster.live import status
+from cluster.live.site import label_of
+from cluster.llamacpp.output import Load
+from cluster.planning.deployment import Deployment, Proof, endpoints
+from cluster.playbook.evidence import blame
+from cluster.playbook.run import Run
+from cluster.playbook.steps.workers import living
+
+
+def stop_head(run: Run) -> None:
+    """Stop the head if it, or any of its workers, has to change."""
+    head = run.cluster.head
+    running = living(run, head.name)
+    if (head.name, HEAD) in run.changes and HEAD in running:
+        del running[HEAD]
+        run.progress.working("Stopping the head")
+        run.announce()
+        member = run.site.member(head)
+        run.site.head.call(control.apply, member, label_of(run.cluster), list(running.values()), [])
+        run.seen[head.name] = run.site.head.call(observe.observe, member)
+
+
+def start_head(run: Run) -> None:
+    """Start llama-server, and wait for as long as the load moves."""
+    site, target = run.site, run.target
+    member = site.member(run.cluster.head)
+    is_new = (target["head"], HEAD) in run.changes
+    if not is_new and run.seen[target["head"]]["api"] not in ("loading", None):
+        return
+    run.announce()
+    site.head.call(control.apply, member, label_of(run.cluster), target["programs"][target["head"]], [])
+    text = f"Loading {os.path.basename(target['model'])}"
+    to_send = sum(each["weights"] for each in target["placements"] if each["endpoint"])
+    run.progress.working(text)
+    try:
+        with site.head.listening(
+            lambda sent: run.progress.working(text, min(1, sent / to_send) if sent else None)
+        ):
+            site.head.call(
+                startup.await_head, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
+            )
+    except Failure as failure:
+        raise blame(site, target, failure) from None
+
+
+def misplaced(target: Deployment, load: Load) -> list[Problem]:
+    """Where the head's log disagrees with the plan."""
+    fix = "Look for a flag that moves layers in llama_args, or in llama.cpp's config.ini on the head."
+    problems = []
+    for each in target["placements"]:
+        # Only workers' buffers have names that can be foreseen. A local device fails loudly by itself.
+        holds = not each["endpoint"] or "model" in load["buffers"].get(each["endpoint"], {})
+        if each["name"] not in load["devices"] or not holds:
+            problems.append(
+                Problem(f"{each['device']} holds none of its {each['layers']} layers.", fix, each["host"])
+            )
+    if target["placements"] and load["offloaded"] != target["offloaded"]:
+        what = f"The head placed {load['offloaded'] or 0} layers on devices, not {target['offloaded']}."
+        problems.append(Problem(what, fix, target["head"]))
+    return problems
+
+
+def prove(run: Run) -> None:
+    """Check that every device holds its layers, and generate. A proven cluster is left in peace."""
+    site, target = run.site, run.target
+    member = site.member(run.cluster.head)
+    proof = site.proof
+    if run.has_changed_hosts or not run.health or run.health.state not in ("healthy", "sleeping"):
+        run.seen = status.look(site).checked()
+    identities = {
+        host: {name: each["identity"] for name, each in seen["processes"].items()}
+        for host, seen in run.seen.items()
+        if seen["processes"]
+    }
+    if not proof or proof["processes"] != identities:
+        run.progress.working("Generating a few tokens")
+        run.announce()
+        load = site.head.call(startup.read_load, member)
+        Failure.raise_any(misplaced(target, load))
+        try:
+            answer = site.head.call(
+                startup.generate, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
+            )
+        except Failure as failure:
+            raise blame(site, target, failure) from None
+        buffers = load["buffers"]
+        run.seen = status.look(site).checked()
+    else:
+        answer, buffers = proof["answer"], proof["buffers"]
+    inventory = run.cluster.snapshot()
+    site.write(
+        target,
+        Proof(inventory=inventory, deployment=target, processes=identities, buffers=buffers, answer=answer),
+    )
+    assessed = status.assess(site, run.seen)
+    assert assessed
+    run.health, run.seen = assessed
+    Failure.raise_any(run.health.problems)

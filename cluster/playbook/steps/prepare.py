@@ -1,0 +1,107 @@
+"""The steps before anything is changed."""
+
+from dataclasses import replace
+
+from cluster.agent import facts, hardware, observe
+from cluster.agent.records import Member
+from cluster.errors import BadInput, Failure, Problem
+from cluster.hosts import bundle
+from cluster.hosts.session import Session
+from cluster.inventory.model import Host
+from cluster.live import status
+from cluster.planning import parity
+from cluster.planning.changes import changes
+from cluster.planning.plan import make_plan
+from cluster.planning.programs import Templates
+from cluster.planning.survey import Survey
+from cluster.playbook.run import Run
+from cluster.provision import hub, source, source_build
+from cluster.units import count
+
+
+def provide(run: Run) -> None:
+    """Build `llama_version` and fetch an `hf:` model."""
+    cluster = run.cluster
+    building = [
+        host for host in cluster.hosts.values() if host.settings.llama_version and not host.settings.llama_dir
+    ]
+    fix = "Build llama.cpp there with -DGGML_RPC=ON, and set llama_dir."
+    BadInput.raise_any(
+        Problem("llama_version serves only local hosts.", fix, host.name)
+        for host in building
+        if not host.is_local
+    )
+    if (model := cluster.settings.llama_model or "").startswith("hf:"):
+        if not cluster.head.is_local:
+            raise BadInput("An hf: model serves only a local head.", hub.USE_A_GGUF, cluster.head.name)
+        run.model = str(hub.ensure_model(model, run.progress))
+    for host in building:
+        run.folders[host.name] = str(source_build.ensure_build(source.PINNED, run.progress))
+
+
+def _question(run: Run, host: Host, head_addresses: list[str]) -> facts.Question:
+    given = host.settings
+    head: facts.HeadQuestion = {
+        "model": run.model or str(given.llama_model),
+        "args": list(given.llama_args),
+        "env": given.llama_env,
+        "key_file": given.llama_api_key_file,
+        "address": given.llama_host,
+        "port": given.llama_port,
+    }
+    is_head = host is run.cluster.head
+    return {
+        "folder": given.llama_dir or run.folders.get(host.name),
+        "env": given.rpc_env,
+        "pynvml": bundle.pynvml()[0],
+        "address": given.rpc_address,
+        "base_port": given.rpc_base_port,
+        "head_addresses": head_addresses,
+        "is_worker": host in run.cluster.workers,
+        "head": head if is_head else None,
+    }
+
+
+def gather_facts(run: Run) -> None:
+    """Ask every host for its builds, devices, addresses and processes."""
+    site, cluster = run.site, run.cluster
+    run.progress.working(f"Looking at {count(len(cluster.hosts), 'host')}")
+    greetings = site.fleet.connect(cluster.hosts.values()).checked()
+    head_addresses = list(greetings[cluster.head.name]["addresses"])
+
+    def ask(host: Host, session: Session, member: Member) -> tuple[facts.Facts, observe.Observation]:
+        question = _question(run, host, head_addresses)
+        env = host.settings.rpc_env | host.settings.llama_env
+        if session.call(hardware.needs_pynvml, question["pynvml"], env):
+            session.call(hardware.store_pynvml, *bundle.pynvml())
+        found = session.call(facts.gather, question)
+        Failure.raise_any(Problem(what, fix, host.name, detail) for what, fix, detail in found["errors"])
+        return found, session.call(observe.observe, member)
+
+    answers = site.everywhere(ask).checked()
+    run.seen = {name: seen for name, (_, seen) in answers.items()}
+    if assessed := status.assess(site, run.seen):
+        run.health, run.seen = assessed[0], run.seen | assessed[1]
+    run.survey = Survey(
+        cluster, greetings, {name: found for name, (found, _) in answers.items()}, dict(run.seen), site.ledger
+    )
+
+
+def make(run: Run) -> None:
+    options = run.options
+    run.plan = make_plan(run.survey, Templates.find(run.cluster.folder), options.replan, options.restore)
+    run.changes = changes(run.target, run.seen, run.health, options.restart)
+
+
+def plan(run: Run) -> None:
+    """Check parity and the cap, and place the layers. Every refusal comes from here."""
+    make(run)
+    if earlier := run.options.restore:
+        if earlier["basis"] == run.target["basis"]:
+            # As it was, whatever has become of the templates.
+            run.plan = replace(run.plan, deployment=earlier)
+            run.changes = changes(run.target, run.seen, run.health)
+    elif run.changes:
+        run.progress.done(parity.table(run.plan.builds))
+    for warning in run.plan.warnings:
+        run.progress.warn(warning)

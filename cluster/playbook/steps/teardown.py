@@ -1,0 +1,76 @@
+"""Stops what a cluster runs: on the hosts that left it, or everywhere."""
+
+from cluster.agent import control, ledger
+from cluster.agent.records import Member
+from cluster.errors import Problem
+from cluster.hosts.session import Session
+from cluster.inventory.model import Host
+from cluster.live import registry
+from cluster.playbook.run import Run
+
+
+def _stop(run: Run, hosts: list[Host]) -> tuple[list[Host], list[Problem]]:
+    """Returns the hosts that could not be stopped, and why."""
+    remaining, problems = [], []
+    while hosts:
+        # One name may have stood for several machines, and outcomes go by name.
+        batch = list({host.name: host for host in hosts}.values())
+        hosts = [host for host in hosts if host not in batch]
+        outcomes = run.site.each(batch, lambda _, session, member: session.call(control.stop, member))
+        run.stopped += sum(outcomes.results.values())
+        remaining += [host for host in batch if host.name in outcomes.failures]
+        problems += outcomes.problems
+    return remaining, problems
+
+
+def clean_dropped_hosts(run: Run) -> None:
+    """Stop the cluster's processes on hosts that have left the inventory."""
+    site = run.site
+    if not site.leftovers:
+        return
+    run.progress.working("Cleaning up hosts that have left")
+    places = {name: (greeting["place"], greeting["user"]) for name, greeting in run.survey.greetings.items()}
+
+    def has_stayed(host: Host) -> bool:
+        """Only its address or its login's spelling has changed."""
+        if host.name not in places:
+            return False
+        greeting = None if run.survey.living(host.name) else site.fleet.connect([host]).results.get(host.name)
+        return bool(
+            run.survey.living(host.name)
+            or (greeting and (greeting["place"], greeting["user"]) == places[host.name])
+        )
+
+    site.leftovers, problems = _stop(run, [host for host in site.leftovers if not has_stayed(host)])
+    for problem in problems:
+        what = f"It has left the inventory, and may still run workers. {problem.what}"
+        run.progress.warn(
+            Problem(what, "The next `up` or `down` tries again; `down --forget` gives up.", problem.host)
+        )
+
+
+def stop_head(run: Run) -> None:
+    """The head goes first: it aborts if a worker leaves before it."""
+    run.progress.working("Stopping the head")
+    _stop(run, [run.cluster.head])
+
+
+def stop_workers(run: Run) -> None:
+    """Stop everything else, and forget the cluster once no host can be running any of it."""
+    site = run.site
+    run.progress.working("Stopping the workers")
+    hosts = [*run.cluster.hosts.values(), *site.leftovers]
+    remaining, problems = _stop(run, hosts)
+    run.problems += problems
+    site.leftovers = [] if run.options.forget else remaining
+
+    def close_ledger(_: Host, session: Session, member: Member) -> None:
+        session.call(ledger.erase, site.id)
+        if site.leftovers:
+            site.write(None, None)
+
+    site.each([run.cluster.head], close_ledger)
+    if site.leftovers:
+        site.remember()
+    else:
+        registry.forget(site.id)

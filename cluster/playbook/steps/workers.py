@@ -1,0 +1,200 @@
+"""Starts workers, and shows that the head's host can reach them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from cluster.agent import control, observe, startup
+from cluster.agent.api import option
+from cluster.agent.observe import Observation, is_listening
+from cluster.agent.records import HEAD, Member, Program
+from cluster.errors import Failure, Problem, Refusal
+from cluster.hosts.session import Session
+from cluster.inventory.model import Host
+from cluster.live.site import label_of
+from cluster.llamacpp import messages, output
+from cluster.planning.deployment import endpoint_of, workers
+from cluster.planning.health import title
+from cluster.playbook.evidence import from_log
+from cluster.playbook.run import Run
+from cluster.playbook.steps import prepare
+from cluster.units import count
+
+PORT_RACES = 5
+
+
+def living(run: Run, host: str) -> dict[str, Program]:
+    return {
+        name: each["program"]
+        for name, each in run.seen[host]["processes"].items()
+        if each["state"] != "ended"
+    }
+
+
+def _start(
+    run: Run, hosts: list[Host], wanted: Callable[[str], list[Program]], restart: set[tuple[str, str]]
+) -> None:
+    """Make the hosts run what `wanted` gives, and wait until the new workers listen."""
+    patience = run.cluster.settings.rpcctl_stall_timeout
+
+    def start(host: Host, session: Session, member: Member) -> list[int]:
+        """Returns the ports that something else took first."""
+        programs, before = wanted(host.name), living(run, host.name)
+        again = [name for owner, name in restart if owner == host.name]
+        new = [each for each in programs if each["name"] in again or before.get(each["name"]) != each]
+        session.call(control.apply, member, label_of(run.cluster), programs, again)
+        seen = run.seen[host.name] = session.call(
+            startup.await_workers, member, [each["name"] for each in new], patience
+        )
+        lost, problems = [], []
+        for program in new:
+            run.reached.discard(endpoint_of(program))
+            if not is_listening(process := seen["processes"][program["name"]]):
+                log = session.call(observe.log_tail, member, program["name"])
+                if messages.explain(log) is messages.PORT_TAKEN:
+                    lost.append(program["port"])
+                else:
+                    what = process["ended"] or f"is not listening after {patience} s"
+                    problems.append(from_log(host.name, f"{title(program)} {what}", log))
+        Failure.raise_any(problems)
+        return lost
+
+    for _ in range(PORT_RACES):
+        run.announce()
+        lost = {name: ports for name, ports in run.site.each(hosts, start).checked().items() if ports}
+        if not lost:
+            return
+        _avoid(run, lost)
+        restart = set()
+    fix = "Check rpc_address, or set another rpc_base_port."
+    raise Failure.of(
+        Problem(f"Its workers could bind none of {PORT_RACES} ports.", fix, name) for name in lost
+    )
+
+
+def _avoid(run: Run, lost: dict[str, list[int]]) -> None:
+    """Plan again without ports that were taken after the facts were gathered."""
+    facts, seen = dict(run.survey.facts), dict(run.survey.seen)
+    for name, ports in lost.items():
+        facts[name] = {**facts[name], "busy_ports": facts[name]["busy_ports"] + ports}
+        now: Observation = {**seen[name], "processes": seen[name]["processes"] | run.seen[name]["processes"]}
+        seen[name] = now
+    run.survey, planned = replace(run.survey, facts=facts, seen=seen), run.changes
+    prepare.make(run)
+    run.changes |= planned
+
+
+def _unreachable(run: Run, host: str, program: Program, failure: str) -> Problem:
+    head, port = run.cluster.head.name, program["port"]
+    reason = {"dropped": "its packets are dropped", "refused": "the connection is refused"}.get(
+        failure, failure
+    )
+    source = next(iter(run.survey.greetings[head]["addresses"]), "HEAD")
+    source = next(
+        (target for target, end in run.survey.facts[host]["routes"].items() if end == program["address"]),
+        source,
+    )
+    fix = (
+        "Open the port in the firewall for the head alone, or set rpc_address to another address. With ufw:\n"
+        f"  sudo ufw allow from {source} to any port {port} proto tcp"
+    )
+    return Problem(f"{title(program)} listens, but the head ({head}) cannot reach it: {reason}.", fix, host)
+
+
+def _greet(run: Run, chosen: list[tuple[str, Program]]) -> list[tuple[str, Program, str]]:
+    """Shake hands from the head's host. Returns the workers that did not, each with why."""
+    answers = (
+        run.site.head.call(startup.reach, [endpoint_of(program) for _, program in chosen]) if chosen else {}
+    )
+    failed = []
+    for host, program in chosen:
+        answer, build = answers[endpoint_of(program)], run.survey.facts[host]["worker"]
+        if answer["failure"]:
+            failed.append((host, program, answer["failure"]))
+        elif build and answer["protocol"] != build["protocol"]:
+            what = (
+                f"{title(program)} speaks protocol {answer['protocol']}, not the "
+                f"{build['protocol']} that was checked."
+            )
+            raise Refusal(
+                what, "Something else answers there, or its binary has just changed. Run `up` again.", host
+            )
+        else:
+            run.reached.add(endpoint_of(program))
+    return failed
+
+
+def _confirm(run: Run, chosen: list[tuple[str, Program]]) -> None:
+    Failure.raise_any(_unreachable(run, *failed) for failed in _greet(run, chosen))
+
+    # After the handshake, since older workers keep their banner buffered until a client comes.
+    def check_banners(host: Host, session: Session, member: Member) -> None:
+        for program in (program for owner, program in chosen if owner == host.name):
+            log = session.call(observe.log_tail, member, program["name"])
+            planned = option(program["argv"], "-d") or option(program["argv"], "--device")
+            if (served := ",".join(output.banner_devices(log))) != planned:
+                what = f"{title(program)} serves {served or 'no device that it names'}, not {planned}."
+                raise Failure(
+                    what, "Check the GPU's driver, and the build's backend.", detail=messages.excerpt(log)
+                )
+
+    run.site.each([run.cluster.hosts[name] for name in dict(chosen)], check_banners).checked()
+
+
+def add_workers(run: Run) -> None:
+    """Start and reach the workers that are missing, while a running head goes on serving."""
+    moved = {host.name for host in run.site.leftovers}
+
+    def missing() -> list[tuple[str, Program]]:
+        return [
+            (host, program)
+            for host, program in workers(run.target)
+            if run.changes.get((host, program["name"])) == "start"
+            and host not in moved
+            and program["port"] not in run.survey.facts[host]["busy_ports"]
+        ]
+
+    def wanted(host: str) -> list[Program]:
+        return list(
+            (living(run, host) | {each["name"]: each for owner, each in missing() if owner == host}).values()
+        )
+
+    if new := missing():
+        run.progress.working(f"Starting {count(len(new), 'worker')}")
+        _start(run, [run.cluster.hosts[name] for name in dict(new)], wanted, set())
+        _confirm(run, missing())
+
+
+def replace_workers(run: Run) -> None:
+    """With the head stopped, bring the workers into line with the plan, and reach each from its host."""
+
+    def head_stays() -> bool:
+        return (run.target["head"], HEAD) not in run.changes
+
+    def wanted(host: str) -> list[Program]:
+        return [each for each in run.target["programs"].get(host, []) if each["name"] != HEAD or head_stays()]
+
+    def not_reached() -> list[tuple[str, Program]]:
+        return (
+            []
+            if head_stays()
+            else [each for each in workers(run.target) if endpoint_of(each[1]) not in run.reached]
+        )
+
+    def is_settled(host: str) -> bool:
+        seen, programs = run.seen[host], {each["name"]: each for each in wanted(host)}
+        is_tidy = seen["processes"].keys() == programs.keys() and not seen["damaged"]
+        return is_tidy and living(run, host) == programs and (seen["supervised"] or not programs)
+
+    restart = {key for key, change in run.changes.items() if change == "restart"}
+    restarting = {host for host, name in restart if name != HEAD}
+    if hosts := [
+        host for name, host in run.cluster.hosts.items() if name in restarting or not is_settled(name)
+    ]:
+        run.progress.working("Updating the workers")
+        _start(run, hosts, wanted, restart)
+    # A worker that was kept may still be waiting on the connection of a head that was cut off.
+    kept = [(host, program) for host, program in not_reached() if (host, program["name"]) not in run.changes]
+    if hung := {(host, program["name"]) for host, program, _ in _greet(run, kept)}:
+        run.changes |= dict.fromkeys(hung, "restart")
+        _start(run, [run.cluster.hosts[name] for name in dict(hung)], wanted, hung)
+    _confirm(run, not_reached())
