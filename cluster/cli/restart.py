@@ -8,7 +8,7 @@ def restart(
     ask_pass: options.AskPass = False,
     as_json: options.Json = False,
 ) -> None:
-    """Restart every process, with the settings that it was started with.
+    """Restart every process, with the settings that it has now.
 
     \b
     Examples:

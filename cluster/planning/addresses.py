@@ -104,7 +104,8 @@ def check_api_port(survey: Survey) -> None:
     if error == "EADDRNOTAVAIL":
         fix = f"Use 127.0.0.1, one of its own, or 0.0.0.0 for all{head.where('llama_host')}."
         raise BadInput(f"llama_host {address} is not an address of this host.", fix, head.name)
-    if error and not (ours and ours["program"]["port"] == port and is_listening(ours)):
+    may_be_ours = head.name in survey.seen and survey.seen[head.name]["damaged"]
+    if error and not may_be_ours and not (ours and ours["program"]["port"] == port and is_listening(ours)):
         what = f"The API's port {port} " + (
             "is taken by another program." if error == "EADDRINUSE" else "needs root."
         )

@@ -1,9 +1,7 @@
 """The smoke test, and a cluster's life on one machine."""
 
-import json
 import os
 import signal
-import socket
 import stat
 
 import pytest
@@ -90,10 +88,9 @@ def test_a_sleeping_head_is_neither_dead_nor_woken(local):
 def test_a_busy_head_is_healthy(local):
     local.inventory(llama_ctx_size=8192)
     local.up()
-    body = json.dumps({"prompt": "Count:", "n_predict": 8000, "ignore_eos": True, "stream": True}).encode()
-    with socket.create_connection(("127.0.0.1", local.port)) as client:
-        client.sendall(b"POST /completion HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        assert client.recv(100)
+    body = {"prompt": "Count:", "n_predict": 8000, "ignore_eos": True, "stream": True}
+    with local.open(body) as stream:
+        assert stream.readline().startswith(b"data:")
         status = local.status()
     assert (status["state"], status["head"]["busy"]) == ("healthy", True)
 

@@ -115,11 +115,13 @@ class Controller:
     def status(self, *args, code=0):
         return self.run("status", "--json", *args, code=code).json
 
+    def open(self, body, path="/completion", headers=None):
+        url = f"http://127.0.0.1:{self.port}{path}"
+        request = urllib.request.Request(url, body and json.dumps(body).encode(), headers or {})
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+
     def ask(self, body=GREEDY, path="/completion", headers=None):
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{self.port}{path}", body and json.dumps(body).encode(), headers or {}
-        )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        with self.open(body, path, headers) as reply:
             return json.load(reply)
 
     def answer(self):

@@ -1,0 +1,72 @@
+import ast
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cluster.agent import identity, processes, sockets
+from cluster.hosts import bundle
+
+STUBBORN = "import signal,time;signal.signal(signal.SIGTERM,signal.SIG_IGN);print(flush=True);time.sleep(99)"
+
+
+def test_the_agent_needs_only_itself_and_the_standard_library():
+    sources = bundle.sources()
+    for name, source in sources.items():
+        for node in ast.walk(ast.parse(source, feature_version=(3, 8))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    module = getattr(node, "module", alias.name)
+                    is_whole = module in sources and (sources[module] or f"{module}.{alias.name}" in sources)
+                    assert is_whole or module.split(".")[0] in {*sys.stdlib_module_names, "pynvml"}, name
+
+
+@pytest.fixture(params=["with /proc", "without /proc"])
+def system(request, monkeypatch):
+    processes.boot_id()
+    if request.param == "without /proc":
+        monkeypatch.setattr(processes, "PROC", Path("/nonexistent"))
+
+
+def test_stopping_escalates_and_spares_a_reused_pid(system, monkeypatch):
+    monkeypatch.setattr(processes, "GRACE_SECONDS", 0.05)
+    with subprocess.Popen(
+        [sys.executable, "-c", STUBBORN], stdout=subprocess.PIPE, start_new_session=True
+    ) as child:
+        child.stdout.readline()
+        real = processes.identify(child.pid)
+        processes.terminate([real | {"start": "earlier"}, real | {"boot": "another"}])
+        assert processes.is_alive(real)
+        processes.terminate([real])
+        assert child.wait() == -9
+
+
+def test_a_processs_own_sockets(system):
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        endpoint = f"127.0.0.1:{listener.getsockname()[1]}"
+        found = {
+            (each["state"], endpoint in (each["local"], each["peer"]))
+            for each in sockets.sockets_of([os.getpid()])
+        }
+    assert {("LISTEN", True), ("ESTABLISHED", True)} <= found
+
+
+@pytest.mark.parametrize(
+    ("now", "is_same"),
+    [
+        ({"interfaces": ["10.0.0.9"]}, True),
+        ({"place": "boot2 net1"}, True),
+        ({"place": "boot2 net1", "interfaces": ["10.0.0.9", "aa:bb"]}, True),
+        ({"place": "boot2 net1", "interfaces": []}, True),
+        ({"place": "boot2 net1", "interfaces": ["10.0.0.9", "cc:dd"]}, False),
+        ({"place": "boot1 net2", "interfaces": []}, False),
+        ({"place": "boot2 net1", "installation": ["id", "other", "ops"]}, False),
+        ({"installation": ["id", "box", "other"]}, False),
+    ],
+)
+def test_which_machine_this_is(now, is_same):
+    then = {"place": "boot1 net1", "installation": ["id", "box", "ops"], "interfaces": ["10.0.0.2", "aa:bb"]}
+    assert identity.same_machine(then, then | now) is is_same
