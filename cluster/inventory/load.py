@@ -94,6 +94,11 @@ class _Loader:
             what = f"a cluster has one head, and `{head_pattern}` has {len(heads)}: {', '.join(heads[:5])}."
             self.problems.append(graph.hosts[heads[1]].origin.problem(what, "Move the others to `workers`."))
 
+    def is_particular(self, host: str, variable: str) -> bool:
+        """Set for this host or one of its groups, rather than for all hosts."""
+        nodes = [*self.graph.groups_of(host)[1:], self.graph.hosts[host]]
+        return any(variable in node.variables or variable in node.file_variables for node in nodes)
+
     def cluster(self, source: Path | None) -> Cluster:
         (head_pattern, heads), (workers_pattern, workers) = map(
             self.select, ("rpcctl_head_group", "rpcctl_workers_group")
@@ -102,11 +107,9 @@ class _Loader:
         names = dict.fromkeys(heads + workers)
         hosts = {host.name: host for host in self.share([self.host(name, name in heads) for name in names])}
         BadInput.raise_any(self.problems)
-        head, everywhere = hosts[heads[0]], self.graph.groups["all"]
-        # CPU workers that are asked of the head in particular, and not of all hosts, make it a worker too.
-        general = (everywhere.variables | everywhere.file_variables | self.graph.extra).get("rpc_cpu_workers")
-        if head.settings.rpc_cpu_workers and not (
-            general and general.origin == head.origins["rpc_cpu_workers"]
+        head = hosts[heads[0]]
+        if head.settings.rpc_cpu_workers and (
+            not workers or self.is_particular(head.name, "rpc_cpu_workers")
         ):
             workers = list(dict.fromkeys([*workers, head.name]))
         groups = {

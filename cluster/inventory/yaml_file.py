@@ -1,6 +1,7 @@
 """Reads YAML and JSON into nodes that know their lines."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,8 @@ class Document:
         fix = "Check the indentation, colons and quotes on that line and the one before."
         if number and "{{" in lines[number - 1]:
             fix = 'A value that begins with {{ needs quotes: "{{ name }}".'
+        if odd := [at for at, line in enumerate(lines[:number], 1) if re.search(r"(^ *|:)\xa0|^```", line)]:
+            number, fix = odd[0], "Remove the no-break space or the ``` that came with pasting that line."
         why = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read")
         return BadInput(f"{Origin(self.name, number)}: this is not valid YAML: {why}.", fix)
 
