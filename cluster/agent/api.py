@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def option(argv: list[str], flag: str) -> str | None:
-    return next((value for name, value in zip(argv, argv[1:]) if name == flag), None)
+    return next((value for name, value in zip(argv, argv[1:]) if name.replace("_", "-") == flag), None)
 
 
 def read_key(path: str | None) -> str | None:
@@ -50,9 +51,10 @@ def call(head: Program, path: str, body: Any = None, timeout: float | None = 10)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         connection = http.client.HTTPSConnection(address, head["port"], timeout=timeout, context=context)
     headers = {"Content-Type": "application/json"}
-    key = read_key(option(argv, "--api-key-file"))
-    if key:
-        headers["Authorization"] = f"Bearer {key}"
+    # A key file that has gone shows as a 401, and must not stop anyone from looking.
+    with contextlib.suppress(AgentError):
+        if key := read_key(option(argv, "--api-key-file")):
+            headers["Authorization"] = f"Bearer {key}"
     try:
         url = (option(argv, "--api-prefix") or "") + path
         connection.request("GET" if body is None else "POST", url, body and json.dumps(body), headers)

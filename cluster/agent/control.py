@@ -97,8 +97,6 @@ def apply(member: Member, label: str, programs: list[Program], restart: list[str
 def stop(member: Member) -> int:
     """End all that rpcctl started for this member, and count it. Works on a full disk; keeps the logs."""
     folder = records.folder_of(member)
-    if not folder.is_dir():
-        return 0
     record = None
     with contextlib.suppress(files.DamagedRecord):
         record = records.read_started(folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from pathlib import Path
 from typing import TypedDict
@@ -28,7 +29,7 @@ class Observation(TypedDict):
     supervised: bool
     damaged: bool
     processes: dict[str, Process]
-    api: str | None  # the head's: ready, busy, sleeping, loading or silent
+    api: str | None  # the head's: ready, busy, sleeping, loading, or one of health.API_FAULTS
     clock: float
 
 
@@ -66,15 +67,15 @@ def _api_state(head: Process, folder: Path) -> str:
     status, _ = api.call(head["program"], "/health")
     if status != 200:
         return "loading" if status == 503 else "silent"
-    if "--sleep-idle-seconds" in head["program"]["argv"]:
+    argv = head["program"]["argv"]
+    if api.option(argv, "--sleep-idle-seconds") or api.option(argv, "--api-key-file"):
         status, properties = api.call(head["program"], "/props")
+        if status == 401:
+            return "locked"
         if status == 200 and properties.get("is_sleeping"):
-            return "sleeping"
-    return (
-        "busy"
-        if output.is_busy(files.read_log(records.log_path(folder, records.HEAD), LOG_TAIL))
-        else "ready"
-    )
+            return "sleeping" if os.path.exists(api.option(argv, "--model") or "/") else "stranded"
+    log = files.read_log(records.log_path(folder, records.HEAD), LOG_TAIL)
+    return "busy" if output.is_busy(log) else "ready"
 
 
 def observe(member: Member, ask_api: bool = True) -> Observation:

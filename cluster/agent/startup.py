@@ -120,7 +120,7 @@ def request(member: Member, workers: list[str], path: str, body: Any, patience: 
         watch.look()
         if not replies and watch.idle() > patience:
             raise AgentError(f"The head took a request, and then nothing moved for {patience:g} s.")
-    return replies[0] if replies else (0, "its key file cannot be read")
+    return replies[0]
 
 
 def generate(member: Member, workers: list[str], patience: float) -> str:

@@ -20,7 +20,9 @@ from cluster.agent.records import Program, Record
 
 def describe_end(status: int) -> str:
     if os.WIFSIGNALED(status):
-        return f"was killed by {signal.Signals(os.WTERMSIG(status)).name}"
+        number = os.WTERMSIG(status)
+        name = next((each.name for each in signal.Signals if each == number), f"signal {number}")
+        return f"was killed by {name}"
     return f"exited with status {os.WEXITSTATUS(status)}"
 
 

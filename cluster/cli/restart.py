@@ -23,9 +23,7 @@ def restart(
 
     terminal = Terminal()
     if not (target := one_target(terminal, cluster, extra, "restart")):
-        raise Failure(
-            "No cluster was started from here.", "Name its inventory, or start one with `rpcctl up`."
-        )
+        raise Failure("No cluster is up from here.", "Name its inventory, or start one with `rpcctl up`.")
     with connected(terminal, ask_pass) as fleet:
         result = runner.restart(fleet, target, Options())
     report_up(terminal, result, as_json)

@@ -194,6 +194,9 @@ def examine(site: Site, probe: bool = False) -> Status:
         if probe and status["state"] in judging.GOOD:
             _probe(site, site.deployment, status)
     status["problems"] += looked.problems
+    left = "It has left the cluster, and may still run workers."
+    fix = "The next `up` or `down` tries again to stop them."
+    status["problems"] += [Problem(left, fix, host.name) for host in site.leftovers if site.deployment]
     may_be_changing = status["state"] not in judging.GOOD and site.cluster.head.name in looked.results
     if may_be_changing and (changer := site.head.call(ledger.lock_holder, site.id)):
         status["state"], status["problems"] = (

@@ -8,6 +8,7 @@ from cluster.agent.observe import is_listening
 from cluster.agent.records import HEAD
 from cluster.errors import BadInput, Failure, Refusal
 from cluster.inventory.model import Host
+from cluster.planning.deployment import head_program
 from cluster.planning.survey import Survey
 
 LOOPBACK = "127.0.0.1"
@@ -104,7 +105,10 @@ def check_api_port(survey: Survey) -> None:
     if error == "EADDRNOTAVAIL":
         fix = f"Use 127.0.0.1, one of its own, or 0.0.0.0 for all{head.where('llama_host')}."
         raise BadInput(f"llama_host {address} is not an address of this host.", fix, head.name)
-    may_be_ours = head.name in survey.seen and survey.seen[head.name]["damaged"]
+    # With a damaged record, or under the head's former name, the cluster's own process is not seen.
+    before = survey.ledger and survey.ledger["deployment"]
+    is_hidden = before and (before["head"] != head.name or survey.seen[head.name]["damaged"])
+    may_be_ours = before and is_hidden and head_program(before)["port"] == port
     if error and not may_be_ours and not (ours and ours["program"]["port"] == port and is_listening(ours)):
         what = f"The API's port {port} " + (
             "is taken by another program." if error == "EADDRINUSE" else "needs root."

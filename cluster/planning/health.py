@@ -11,6 +11,11 @@ REPAIR = "Run `rpcctl up` with its inventory, or `rpcctl restart`, to repair it.
 # A request counts as advancing while some process uses this share of a core, or any byte moves.
 WORKING = 0.03
 UNANSWERED_RETRANSMITS = 4
+API_FAULTS = {
+    "silent": "The head runs, but its API does not answer.",
+    "locked": "The head does not accept the key that is in its key file now.",
+    "stranded": "The head is asleep and cannot wake: its model file is gone.",
+}
 GOOD = ("healthy", "sleeping")
 
 
@@ -97,8 +102,8 @@ def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) 
         if worker := _judge_process(health, host, program, seen.get(host)):
             running[host, program["name"]] = worker
             _judge_link(health, host, worker, head, api)
-    if api == "silent":
-        health.fault(head_host, HEAD, "silent", "The head runs, but its API does not answer.")
+    if api in API_FAULTS:
+        health.fault(head_host, HEAD, api, API_FAULTS[api])
     elif api in ("loading", "sleeping"):
         health.states[head_host, HEAD] = "starting" if api == "loading" else api
     for host in dict.fromkeys(host for host, _ in running):

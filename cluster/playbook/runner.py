@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cluster.errors import Failure, Problem
+from cluster.errors import BadInput, Failure, Problem
 from cluster.hosts.fleet import Fleet
 from cluster.inventory.model import Cluster
 from cluster.live import registry, status
@@ -85,7 +85,7 @@ def _warn_of_other_head(site: Site) -> None:
         ):
             what = (
                 f"This inventory also started a cluster whose head is {other.head.name}, "
-                "and that one is left alone."
+                "and that one keeps its memory."
             )
             site.fleet.progress.warn(Problem(what, f"To stop it: rpcctl down {known['id']}"))
 
@@ -125,7 +125,12 @@ def down(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> Do
     fleet.progress.working("Connecting")
     run = Run(open_running(fleet, target, "down"), options)
     folder = (target if isinstance(target, Cluster) else run.cluster).folder
-    for step in book.load("down", folder, options.playbook):
+    try:
+        steps = book.load("down", folder, options.playbook)
+    except BadInput as slip:
+        run.problems += slip.problems
+        steps = book.load("down", None)
+    for step in steps:
         try:
             step(run)
         except Failure as failure:

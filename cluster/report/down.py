@@ -15,7 +15,9 @@ def report_down(terminal: Terminal, result: DownResult | None, as_json: bool) ->
             plain(f"Stopped {count(result.stopped, 'process', 'processes')} of cluster {result.cluster}.")
         )
     else:
-        terminal.out.print("No cluster was started from here. To stop another's, name its inventory.")
+        terminal.out.print(
+            "No cluster is up from here. To stop one that was started elsewhere, name its inventory."
+        )
     print_problems(terminal.err, problems)
     if result and result.remaining:
         hosts = ", ".join(result.remaining)

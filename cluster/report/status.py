@@ -50,7 +50,9 @@ def report_status(terminal: Terminal, statuses: list[Status], as_json: bool) -> 
     elif as_json:
         print_json({"state": worst(statuses), "head": None, "workers": [], "clusters": statuses})
     elif not statuses:
-        terminal.out.print("No cluster was started from here. To see another's, name its inventory.")
+        terminal.out.print(
+            "No cluster is up from here. To see one that was started elsewhere, name its inventory."
+        )
     else:
         for status in statuses:
             show_status(terminal.out, status)

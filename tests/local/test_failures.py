@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -170,3 +171,44 @@ def test_a_record_of_a_newer_format_is_left_alone(local):
     (path,) = local.home.glob(".local/state/rpcctl/clusters/*/cluster.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     assert "written by a newer rpcctl" in local.up(code=1).err
+
+
+def test_down_needs_neither_a_record_nor_a_sound_playbook(local):
+    local.inventory(1)
+    local.up()
+    state = local.home / ".local/state/rpcctl"
+    state.rename(local.home / "away")
+    (local.home / "rpcctl/playbooks").mkdir(parents=True)
+    (local.home / "rpcctl/playbooks/down.yaml").write_text("- stop_hed")
+    assert "Did you mean stop_head" in local.run("down", local.path, code=1).err
+    shutil.rmtree(state)
+    (local.home / "away").rename(state)
+    assert local.pids() == []
+
+
+def test_a_key_file_that_changes_under_the_head(local):
+    (local.home / "old").write_text("one\n")
+    local.inventory(1, llama_api_key_file="old")
+    local.up()
+    (local.home / "old").rename(local.home / "new")
+    assert local.status(code=1)["head"]["state"] == "locked"
+    assert [
+        each["process"] for each in local.up("--json", "-e", "llama_api_key_file=new").json["changes"]
+    ] == ["head"]
+
+
+def test_a_sleeping_head_that_cannot_wake(local, model):
+    (local.home / "m.gguf").symlink_to(model)
+    local.inventory(1, llama_model="m.gguf", llama_args="--sleep_idle_seconds 1")
+    local.up()
+    eventually(lambda: local.status()["state"] == "sleeping")
+    (local.home / "m.gguf").unlink()
+    assert local.status(code=1)["head"]["state"] == "stranded"
+
+
+def test_renaming_the_head_keeps_the_cluster(local):
+    local.inventory(1)
+    local.up()
+    local.path.write_text(local.path.read_text().replace("here:", "box:"))
+    assert local.up("--json").json["head"]["host"] == "box"
+    assert len(local.pids()) == 3

@@ -150,6 +150,7 @@ def test_dropped_and_moved_hosts_are_cleaned_up(lab):
     spare.stop_sshd()
     lab.inventory(head, [leaves])
     assert "b: It has left the inventory" in lab.up().err
+    assert [problem["host"] for problem in lab.status()["problems"]] == ["b"]
     spare.start_sshd()
     lab.run("down")
     lab.assert_nothing_runs()
