@@ -1,4 +1,4 @@
-"""The users' own playbook steps."""
+"""The users' own commands and files."""
 
 from __future__ import annotations
 
@@ -10,9 +10,12 @@ from cluster.agent import commands, files
 from cluster.agent.errors import AgentError
 from cluster.agent.facts import full_path
 
+LONGEST_OUTPUT = 1 << 22
+
 
 def command(argv: list[str]) -> tuple[int, str]:
-    return commands.run([os.path.expanduser(argv[0]), *argv[1:]], {}, timeout=None)
+    code, said = commands.run([os.path.expanduser(argv[0]), *argv[1:]], {}, timeout=None)
+    return code, said if len(said) <= LONGEST_OUTPUT else "(cut)\n" + said[-LONGEST_OUTPUT:]
 
 
 def put(destination: str, encoded: str, mode: int) -> bool:

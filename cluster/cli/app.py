@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cluster import __version__
-from cluster.cli import down, restart, status, up
+from cluster.cli import down, execute, init, inventory, restart, schema, status, up
 from cluster.errors import BadInput, Failure
 
 INTERRUPTED = 130
@@ -19,8 +19,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up.up, status.status, down.down, restart.restart):
+for command in (
+    up.up,
+    status.status,
+    down.down,
+    restart.restart,
+    init.init,
+    inventory.inventory,
+    schema.schema,
+):
     app.command()(command)
+app.command("exec")(execute.execute)
 
 
 def _print_version(wanted: bool) -> None:

@@ -49,7 +49,7 @@ def targets(terminal: Terminal, named: str | None, extra: list[str] | None) -> l
         return list(known)
     by_name = [each for each in known if named in (each["id"], Cluster.restore(each["inventory"]).name)]
     if named == "-" or os.path.isfile(named) or (os.path.exists(named) and not by_name):
-        return [load(named, extra or ())]
+        return [load(named, extra or (), terminal)]
     if found := by_name or [each for each in known if each["inventory"]["source"] == os.path.abspath(named)]:
         return list(found)
     fix = "Give an inventory's path" + (", or one of those." if known else ".")
@@ -66,3 +66,12 @@ def one_target(terminal: Terminal, named: str | None, extra: list[str] | None, c
             "Several clusters are known.", f"Name one: rpcctl {command} NAME_OR_INVENTORY", detail=listing
         )
     return found[0] if found else None
+
+
+def described(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Cluster:
+    """The settings of one cluster, running or not. With none known, `init`'s file will do."""
+    if not named and not registry.clusters(terminal) and os.path.isfile("inventory.yaml"):
+        named = "inventory.yaml"
+    if not (target := one_target(terminal, named, extra, command)):
+        raise BadInput("No cluster is up from here.", f"Name an inventory: rpcctl {command} INVENTORY")
+    return target if isinstance(target, Cluster) else Cluster.restore(target["inventory"])

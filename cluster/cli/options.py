@@ -5,14 +5,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+_TARGET_HELP = "An inventory, or the name of a cluster that was started from here."
+
 Inventory = Annotated[
-    str, Argument(metavar="INVENTORY", help="An Ansible inventory with groups `head` and `workers`.")
+    str,
+    Argument(metavar="INVENTORY", help="An Ansible inventory with groups `head` and `workers`; - for stdin."),
 ]
 Target = Annotated[
     str | None,
     Argument(
         metavar="[CLUSTER]",
-        help="An inventory, or the name of a cluster that was started from here.",
+        help=_TARGET_HELP,
         show_default=False,
     ),
 ]
@@ -30,4 +33,10 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document, on failur
 AskPass = Annotated[bool, Option("--ask-pass", "-k", help="Ask for the SSH password.")]
 Playbook = Annotated[
     Path | None, Option("--playbook", metavar="FILE", help="Run these steps, with your own among them.")
+]
+TargetOption = Annotated[
+    str | None, Option("--inventory", "-i", metavar="CLUSTER", help=_TARGET_HELP, show_default=False)
+]
+Pattern = Annotated[
+    str, Argument(metavar="PATTERN", help="Hosts of the cluster, as in Ansible: all, head, 'workers:!old'.")
 ]

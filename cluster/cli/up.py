@@ -31,7 +31,8 @@ def up(
     from cluster.report.terminal import Terminal
     from cluster.report.up import report_up
 
-    terminal, cluster = Terminal(), load(inventory, extra or ())
+    terminal = Terminal()
+    cluster = load(inventory, extra or (), terminal)
     with connected(terminal, ask_pass) as fleet:
         result = runner.up(
             fleet, cluster, Options(replan=replan, rollback=not no_rollback, playbook=playbook)

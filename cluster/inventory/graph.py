@@ -15,6 +15,8 @@ class Node:
     origin: Origin
     variables: Variables = field(default_factory=dict)
     file_variables: Variables = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    encrypted_files: list[str] = field(default_factory=list)
     # Dictionaries serve as ordered sets.
     parents: dict[str, Origin] = field(default_factory=dict)
     children: dict[str, None] = field(default_factory=dict)
@@ -27,11 +29,17 @@ class Graph:
         self.hosts: dict[str, Node] = {}
         self.groups = {name: Node(name, origin) for name in ("all", "ungrouped")}
         self.extra: Variables = {}
+        # By the place of the later one. They matter only if the variable is ours, and the host is.
+        self.duplicates: dict[tuple[str, Origin], Origin] = {}
         self._depths = {"all": 0}
+        self._lineages: dict[tuple[str, ...], list[Node]] = {}
         self.add_child("all", "ungrouped", origin)
 
     def group(self, name: str, origin: Origin) -> Node:
         return self.groups.get(name) or self.groups.setdefault(name, Node(name, origin))
+
+    def note_duplicate(self, key: str, first: Origin, second: Origin) -> None:
+        self.duplicates[key, second] = first
 
     def add_child(self, parent: str, child: str, origin: Origin) -> None:
         self.group(parent, origin).children[child] = None
@@ -93,17 +101,22 @@ class Graph:
     def members(self, group: str) -> list[str]:
         """A group's own hosts, then those of its children, level by level."""
         queue, found = [group], dict[str, None]()
+        queued = {group}
         for name in queue:
             found.update(self.groups[name].hosts)
-            queue += [child for child in self.groups[name].children if child not in queue]
+            queue += [child for child in self.groups[name].children if child not in queued]
+            queued.update(self.groups[name].children)
         return list(found)
 
     def groups_of(self, host: str) -> list[Node]:
         """From the weakest, `all`, to the strongest."""
-        names = list({"all": None} | self.hosts[host].parents)
-        for name in names:
-            names += [parent for parent in self.groups[name].parents if parent not in names]
-        return sorted((self.groups[name] for name in names), key=self._rank)
+        parents = tuple(self.hosts[host].parents)
+        if parents not in self._lineages:
+            names = list(dict.fromkeys(("all", *parents)))
+            for name in names:
+                names += [parent for parent in self.groups[name].parents if parent not in names]
+            self._lineages[parents] = sorted((self.groups[name] for name in names), key=self._rank)
+        return self._lineages[parents]
 
     def _rank(self, group: Node) -> tuple[int, int, str]:
         given = group.variables.get("ansible_group_priority")

@@ -1,61 +1,50 @@
 """Turns a graph into a cluster with typed settings, and reports every slip in one pass."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cluster.errors import BadInput
-from cluster.inventory import kinds, patterns
+from cluster.inventory import patterns
 from cluster.inventory.graph import Graph
 from cluster.inventory.model import Cluster, Host
 from cluster.inventory.settings import VARIABLES, Settings
 from cluster.inventory.slips import nearest
-from cluster.inventory.sources import read_graph
+from cluster.inventory.sources import add_extra_variables, read_graph
+from cluster.inventory.typed import Typist
 from cluster.inventory.values import Origin, Value
+from cluster.progress import Progress
+from cluster.units import natural
 
 
-class _Loader:
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.problems = graph, graph.problems
-
-    def parse(self, name: str, value: Value) -> Any:
-        """A variable's typed value; None if it is empty or wrong."""
-        variable = VARIABLES[name]
-        if value.spelled in (None, ""):
-            return None
-        try:
-            return variable.kind.parse(value.spelled)
-        except ValueError:
-            shown = (
-                "that" if variable.is_secret or name.endswith(("_env", "_args")) else f"{value.spelled!r:.60}"
-            )
-            self.problems.append(
-                value.origin.problem(f"{name} cannot be {shown}.", f"Give {variable.kind.expected}.")
-            )
-            return None
-
+class _Loader(Typist):
     def select(self, variable: str) -> tuple[str, list[str]]:
         graph = self.graph
         layers = [graph.extra]
         for node in (*graph.groups.values(), *graph.hosts.values()):
             layers += [node.file_variables, node.variables]
-        given = next((layer[variable] for layer in layers if variable in layer), None)
-        pattern = (given and self.parse(variable, given)) or getattr(Settings(), variable)
+        given, pattern = next((layer[variable] for layer in layers if variable in layer), None), None
+        if given and graph.hosts:
+            pattern = self.parse(variable, given, next(iter(graph.hosts)))[1]
+        pattern = pattern or getattr(Settings(), variable)
         return pattern, patterns.select(pattern, graph.hosts, graph.groups, graph.members)
 
-    def host(self, name: str, is_head: bool) -> Host:
-        variables, values, origins = self.graph.variables(name), {}, {}
-        for key, variable in VARIABLES.items():
-            # As in Ansible, the more specific `ansible_ssh_*` spelling wins.
-            spelling = max(
-                (each for each in (key, *variable.aliases) if each in variables), key=len, default=None
+    def check_distinct(self, hosts: Iterable[Host]) -> None:
+        first: dict[object, Host] = {}
+        for host in hosts:
+            given = host.settings
+            key = (
+                host.address.lower(),
+                given.ansible_port or 22,
+                given.ansible_user,
+                given.ansible_ssh_common_args,
             )
-            applies = is_head or variable.scope != "head"
-            if spelling and applies and (parsed := self.parse(key, variables[spelling])) is not None:
-                values[key], origins[key] = parsed, variables[spelling].origin
-        return _anchor_paths(Host(name, Settings(**values), origins, self.graph.hosts[name].origin))
+            if not host.is_local and host.origin and (other := first.setdefault(key, host)) is not host:
+                what = (
+                    f"{host.name} is the same machine as {other.name}{other.where()}: both are {host.login}."
+                )
+                self.problems.append(host.origin.problem(what, "Use one name, in both groups if need be."))
 
     def share(self, hosts: list[Host]) -> list[Host]:
         """A variable of the whole cluster may be set on any of its hosts, so long as they agree."""
@@ -69,10 +58,14 @@ class _Loader:
                     self.problems.append(origin.problem(what, "It holds for the whole cluster: set it once."))
                 else:
                     shared[key], origins[key] = value, origin
-        return [
-            replace(host, settings=replace(host.settings, **shared), origins=host.origins | origins)
-            for host in hosts
-        ]
+        return (
+            hosts
+            if not shared
+            else [
+                replace(host, settings=replace(host.settings, **shared), origins=host.origins | origins)
+                for host in hosts
+            ]
+        )
 
     def check_roles(
         self, head_pattern: str, heads: list[str], workers_pattern: str, workers: list[str]
@@ -106,7 +99,10 @@ class _Loader:
         self.check_roles(head_pattern, heads, workers_pattern, workers)
         names = dict.fromkeys(heads + workers)
         hosts = {host.name: host for host in self.share([self.host(name, name in heads) for name in names])}
-        BadInput.raise_any(self.problems)
+        self.check_distinct(hosts.values())
+        BadInput.raise_any(
+            sorted(self.problems, key=lambda problem: natural(problem.what.partition(": ")[0]))
+        )
         head = hosts[heads[0]]
         if head.settings.rpc_cpu_workers and (
             not workers or self.is_particular(head.name, "rpc_cpu_workers")
@@ -117,27 +113,29 @@ class _Loader:
             for group in self.graph.groups
         }
         groups = {group: members for group, members in groups.items() if members and group != "all"}
-        return Cluster(head, tuple(hosts[name] for name in workers), groups, source)
+        return Cluster(
+            head, tuple(hosts[name] for name in workers), groups, source, tuple(dict.fromkeys(self.warnings))
+        )
 
 
-def _anchor_paths(host: Host) -> Host:
-    """A relative path on this machine starts at the inventory, so that it works from any folder."""
-    anchored = {}
-    for key, origin in host.origins.items():
-        path, variable = getattr(host.settings, key), VARIABLES[key]
-        is_here = host.is_local or variable.scope == "connection"
-        if (
-            variable.kind is kinds.PATH
-            and is_here
-            and origin.folder
-            and not path.startswith(("~", "/", "hf:"))
-        ):
-            starts = [origin.folder, Path.cwd()]
-            start = next((folder for folder in starts if os.path.exists(folder / path)), origin.folder)
-            anchored[key] = os.path.normpath(start / path)
-    return replace(host, settings=replace(host.settings, **anchored)) if anchored else host
-
-
-def load(source: str, extra: Sequence[str] = ()) -> Cluster:
+def load(source: str, extra: Sequence[str] = (), progress: Progress | None = None) -> Cluster:
     """The cluster that an inventory describes. `extra` holds the `-e` options."""
-    return _Loader(read_graph(source, extra)).cluster(Path(source).expanduser().absolute())
+    path = None if source == "-" else Path(source).expanduser().absolute()
+    cluster = _Loader(read_graph(source, extra)).cluster(path)
+    for warning in cluster.warnings:
+        (progress or Progress()).warn(warning)
+    return cluster
+
+
+def hosts_named(entries: Sequence[str], extra: Sequence[str]) -> list[Host]:
+    """Hosts from a command line, written as for ssh."""
+    origin = Origin("the command line", folder=Path.cwd())
+    graph = Graph(origin)
+    for entry in entries:
+        user, _, name = entry.rpartition("@")
+        graph.add_hosts("all", name, {"ansible_user": Value(user, user, origin)} if user else {}, origin)
+    add_extra_variables(graph, extra)
+    graph.finish()
+    hosts = [Typist(graph).host(name, True) for name in graph.hosts]
+    BadInput.raise_any(graph.problems)
+    return hosts

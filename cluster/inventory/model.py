@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
+from cluster.errors import BadInput, Problem
 from cluster.inventory import patterns
 from cluster.inventory.settings import VARIABLES, Settings
 from cluster.inventory.values import Origin
@@ -26,6 +27,8 @@ class Host:
     # Where each variable that was given is set, and where the host itself is listed.
     origins: dict[str, Origin] = field(default_factory=dict)
     origin: Origin | None = None
+    # All its variables as Ansible reads them, with `{{ }}` evaluated in ours.
+    given: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def is_local(self) -> bool:
@@ -89,6 +92,7 @@ class Cluster:
     workers: tuple[Host, ...]
     groups: dict[str, list[str]] = field(default_factory=dict)
     source: Path | None = None
+    warnings: tuple[Problem, ...] = ()
 
     @property
     def settings(self) -> Settings:
@@ -114,6 +118,13 @@ class Cluster:
         groups = self.groups | {"all": list(hosts), "head": [self.head.name]}
         groups["workers"] = [worker.name for worker in self.workers]
         return [hosts[name] for name in patterns.select(pattern, hosts, groups, groups.__getitem__)]
+
+    def matching(self, pattern: str) -> list[Host]:
+        """As `select`, for a pattern that a user expects to match."""
+        if hosts := self.select(pattern):
+            return hosts
+        known = ", ".join([*dict.fromkeys(["all", "head", "workers", *self.groups, *self.hosts])][:20])
+        raise BadInput(f"No host of the cluster matches {pattern}.", f"There are: {known}.")
 
     def with_hosts(self, changed: dict[str, Host]) -> Self:
         head, *workers = (changed.get(host.name, host) for host in (self.head, *self.workers))

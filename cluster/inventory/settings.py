@@ -146,6 +146,9 @@ class Settings:
         aliases=("ansible_ssh_pass", "ansible_ssh_password"),
         is_secret=True,
     )
+    ansible_ssh_args: tuple[str, ...] = _variable(
+        (), "connection", kinds.ARGUMENTS, "Options as for `ssh`, read first."
+    )
     ansible_ssh_common_args: tuple[str, ...] = _variable(
         (), "connection", kinds.ARGUMENTS, "Options as for `ssh`."
     )
@@ -173,3 +176,9 @@ class Settings:
 
 
 VARIABLES: dict[str, Variable] = {each.name: each.metadata["variable"] for each in fields(Settings)}
+# Each name that may be written, and the variable that it sets. As in Ansible, `ansible_ssh_*` wins.
+SPELLINGS = {
+    spelling: name
+    for name, variable in VARIABLES.items()
+    for spelling in sorted((name, *variable.aliases), key=len)
+}

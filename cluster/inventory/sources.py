@@ -1,14 +1,33 @@
 """From what is named on the command line to a graph of hosts and groups."""
 
+import os
+import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from cluster.errors import BadInput
-from cluster.inventory import yaml_format
+from cluster.inventory import ini_format, listing_format, vars_files, yaml_format
 from cluster.inventory.graph import Graph
 from cluster.inventory.values import Origin, Value, Variables
-from cluster.inventory.yaml_file import Document, read_text
+from cluster.inventory.yaml_file import LARGEST_FILE, Document, decode, read_text
+
+NOT_SOURCES = ("group_vars", "host_vars", "vars_plugins", "rpcctl")
+IGNORED_ENDINGS = (
+    ".pyc",
+    ".pyo",
+    ".swp",
+    ".bak",
+    "~",
+    ".rpm",
+    ".md",
+    ".txt",
+    ".rst",
+    ".orig",
+    ".cfg",
+    ".retry",
+)
 
 
 def _extra_variables(graph: Graph, option: str) -> Variables:
@@ -31,10 +50,62 @@ def _extra_variables(graph: Graph, option: str) -> Variables:
     return {name: Value(text, text, Origin("-e", folder=Path.cwd())) for name, _, text in words}
 
 
-def read_graph(source: str, extra: Sequence[str] = ()) -> Graph:
-    path, graph = Path(source).expanduser(), Graph(Origin(source))
-    yaml_format.read(graph, Document(read_text(path), source, path.absolute().parent, graph.problems))
+def _looks_like_ini(text: str) -> bool:
+    lines = [line.strip() for line in text.split("\n") if line.strip() and line.strip()[0] not in "#;"]
+    is_yaml = re.compile(r"---|%YAML|\{|- |[^\s=]+ *:(\s|$)")
+    return bool(lines) and not is_yaml.match(lines[0])
+
+
+def _read_text(graph: Graph, text: str, name: str, folder: Path) -> None:
+    pipe = f"Let Ansible run it: ansible-inventory -i {name} --list | rpcctl up -"
+    if text.startswith("$ANSIBLE_VAULT"):
+        raise BadInput(f"{name} is encrypted.", pipe)
+    if not name.endswith((".yml", ".yaml", ".json")) and (name.endswith(".ini") or _looks_like_ini(text)):
+        ini_format.read(graph, text, name, folder)
+        return
+    if re.match(r"(\s*[#;].*\n)*\s*\[[\w:-]+\]\s*\n", text):
+        raise BadInput(f"{name} is in INI form, and its name says YAML.", "Rename it to end in .ini.")
+    document = Document(text, name, folder, graph.problems, graph.note_duplicate)
+    if re.search(r"^plugin: *\S", text, re.MULTILINE):
+        raise BadInput(f"{name} is a dynamic inventory.", pipe)
+    (listing_format if listing_format.is_listing(document) else yaml_format).read(graph, document)
+
+
+def _read_path(graph: Graph, path: Path, depth: int = 0) -> None:
+    if not path.is_dir():
+        text = read_text(path)
+        if text.startswith("#!") and os.access(path, os.X_OK):
+            raise BadInput(
+                f"{path} is a script.",
+                f"Let Ansible run it: ansible-inventory -i {path} --list | rpcctl up -",
+            )
+        _read_text(graph, text, str(path), path.absolute().parent)
+        return
+    for child in sorted(path.iterdir()) if depth < 20 else ():
+        if (
+            not child.name.startswith(".")
+            and child.name not in NOT_SOURCES
+            and not child.name.endswith(IGNORED_ENDINGS)
+        ):
+            try:
+                _read_path(graph, child, depth + 1)
+            except BadInput as error:
+                graph.problems += error.problems
+
+
+def add_extra_variables(graph: Graph, extra: Sequence[str]) -> None:
     for option in extra:
         graph.extra.update(_extra_variables(graph, option))
+
+
+def read_graph(source: str, extra: Sequence[str] = ()) -> Graph:
+    """`source` is a file, a folder of files, or `-` for standard input."""
+    path, graph = Path(source).expanduser(), Graph(Origin("stdin" if source == "-" else source))
+    if source == "-":
+        _read_text(graph, decode(sys.stdin.buffer.read(LARGEST_FILE + 1), "stdin"), "stdin", Path.cwd())
+    else:
+        _read_path(graph, path)
+        vars_files.read(graph, path if path.is_dir() else path.parent)
+    add_extra_variables(graph, extra)
     graph.finish()
     return graph

@@ -1,8 +1,9 @@
 """Reads YAML and JSON into nodes that know their lines."""
 
 import codecs
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from cluster.errors import BadInput, Problem
 from cluster.inventory.values import Origin, Value, Variables
 
 LARGEST_FILE = 8 << 20
-MOST_NODES = 1_000_000
+MOST_NODES = 200_000
 DEEPEST = 100
+UNQUOTED = "{{"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SURROGATES = re.compile(r"\\ud[89ab]..\\ud[c-f]..")
 _TAG = "tag:yaml.org,2002:"
+OnDuplicate = Callable[[str, Origin, Origin], None]
 
 
 class Encrypted(str):
@@ -24,6 +28,10 @@ class Encrypted(str):
 
 class Unsafe(str):
     """An `!unsafe` value, which is never evaluated."""
+
+
+# How `ansible-inventory --list` writes them.
+_JSON_TAGS: dict[str, type[str]] = {"__ansible_vault": Encrypted, "__ansible_unsafe": Unsafe}
 
 
 def decode(raw: bytes, name: str) -> str:
@@ -58,11 +66,25 @@ def is_null(node: yaml.Node | None) -> bool:
 class Document:
     """One file. Slips that leave the rest readable are added to `problems`."""
 
-    def __init__(self, text: str, name: str, folder: Path, problems: list[Problem]) -> None:
+    def __init__(
+        self,
+        text: str,
+        name: str,
+        folder: Path,
+        problems: list[Problem],
+        on_duplicate_variable: OnDuplicate | None = None,
+    ) -> None:
         self.name, self.folder, self.problems = name, folder, problems
+        self.on_duplicate_variable = on_duplicate_variable or self.duplicate
         self.constructor = yaml.constructor.SafeConstructor()
         self.nodes_left = MOST_NODES
         try:
+            # JSON writes rare characters as surrogate pairs, which YAML forbids.
+            text = (
+                _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
+                if text.startswith("{")
+                else text
+            )
             self._check_depth(text)
             self.root: yaml.Node | None = yaml.compose(text, _Loader)
         except yaml.YAMLError as error:
@@ -105,7 +127,7 @@ class Document:
             )
 
     def entries(
-        self, node: yaml.Node | None, what: str, depth: int = 0
+        self, node: yaml.Node | None, what: str, depth: int = 0, are_variables: bool = False
     ) -> list[tuple[str, yaml.Node, Origin]]:
         """The keys of a mapping, with merges (`<<`) applied. An empty node has none."""
         self._spend(depth)
@@ -123,11 +145,12 @@ class Document:
                 for source in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
                     merged.update((entry[0], entry) for entry in self.entries(source, "a merge", depth + 1))
             elif not isinstance(key, yaml.ScalarNode):
-                fix = 'A value that begins with {{ needs quotes: "{{ name }}".'
-                self.problems.append(self.origin(key).problem("this key is not a name.", fix))
+                # Unquoted `{{ name }}` reads as a mapping in a mapping. It is a slip only where it is used.
+                own[UNQUOTED] = UNQUOTED, key, self.origin(key)
             else:
                 if key.value in own:
-                    self.duplicate(key.value, own[key.value][2], self.origin(key))
+                    note = self.on_duplicate_variable if are_variables else self.duplicate
+                    note(key.value, own[key.value][2], self.origin(key))
                 own[key.value] = key.value, value, self.origin(key)
         return list((merged | own).values())
 
@@ -142,7 +165,12 @@ class Document:
             items = [self._both(item, depth + 1) for item in node.value]
             return [item[0] for item in items], [item[1] for item in items]
         if isinstance(node, yaml.MappingNode):
-            pairs = {key: self._both(value, depth + 1) for key, value, _ in self.entries(node, "it", depth)}
+            pairs = {
+                key: self._both(value, depth + 1) for key, value, _ in self.entries(node, "it", depth, True)
+            }
+            if len(pairs) == 1 and (wrapper := _JSON_TAGS.get(next(iter(pairs)))):
+                text = wrapper(next(iter(pairs.values()))[1])
+                return text, text
             return {key: pair[0] for key, pair in pairs.items()}, {
                 key: pair[1] for key, pair in pairs.items()
             }
@@ -153,14 +181,14 @@ class Document:
                 return self.constructor.yaml_constructors[node.tag](self.constructor, node), node.value
             except (ValueError, KeyError):
                 pass
-        text = {"!vault": Encrypted, "!unsafe": Unsafe}.get(node.tag, str)(node.value)
-        return text, text
+        kind = {"!vault": Encrypted, "!unsafe": Unsafe}.get(node.tag, str)
+        return kind(node.value), kind(node.value)
 
     def value(self, node: yaml.Node, origin: Origin) -> Value:
         return Value(*self._both(node, 0), origin)
 
     def variables(self, node: yaml.Node | None, what: str) -> Variables:
-        return {key: self.value(value, origin) for key, value, origin in self.entries(node, what)}
+        return {key: self.value(value, origin) for key, value, origin in self.entries(node, what, 0, True)}
 
     def items(self, node: yaml.Node | None, what: str) -> Iterator[yaml.Node]:
         if isinstance(node, yaml.SequenceNode):

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from cluster.agent import facts, hardware, observe
+from cluster.agent import facts, observe
 from cluster.agent.records import Member
 from cluster.errors import BadInput, Failure, Problem
 from cluster.hosts import bundle
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
 from cluster.live import status
+from cluster.live.errands import offer_pynvml
 from cluster.planning import parity
 from cluster.planning.changes import changes
 from cluster.planning.plan import make_plan
@@ -71,9 +72,7 @@ def gather_facts(run: Run) -> None:
 
     def ask(host: Host, session: Session, member: Member) -> tuple[facts.Facts, observe.Observation]:
         question = _question(run, host, head_addresses)
-        env = host.settings.rpc_env | host.settings.llama_env
-        if session.call(hardware.needs_pynvml, question["pynvml"], env):
-            session.call(hardware.store_pynvml, *bundle.pynvml())
+        offer_pynvml(session, host.settings.rpc_env | host.settings.llama_env)
         found = session.call(facts.gather, question)
         Failure.raise_any(Problem(what, fix, host.name, detail) for what, fix, detail in found["errors"])
         return found, session.call(observe.observe, member)

@@ -1,0 +1,21 @@
+from cluster.cli import options
+
+
+def inventory(
+    inventory: options.Inventory, extra: options.Extra = None, as_json: options.Json = False
+) -> None:
+    """Show how an inventory is read, and where each value comes from.
+
+    It contacts no host.
+
+    \b
+    Examples:
+      rpcctl inventory hosts.ini
+      ansible-inventory --list | rpcctl inventory -
+    """
+    from cluster.inventory.load import load
+    from cluster.report.inventory import report_inventory
+    from cluster.report.terminal import Terminal
+
+    terminal = Terminal()
+    report_inventory(terminal, load(inventory, extra or (), terminal), as_json)
