@@ -1,5 +1,6 @@
 """The `rpcctl` command."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -73,6 +74,8 @@ def _as_failure(error: Exception) -> Failure:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = app(sys.argv[1:] or ["--help"], prog_name="rpcctl", standalone_mode=False)
         if code != INTERRUPTED:
