@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NoReturn
 
@@ -24,11 +24,20 @@ class CannotEvaluate(Exception):
     """Its arguments are why, and what to do."""
 
 
+def _settled(value: Any) -> Any:
+    """Filters such as `map` are lazy, and an undefined value fails only when it is looked at."""
+    if isinstance(value, jinja2.Undefined):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {key: _settled(item) for key, item in value.items()}
+    return list(map(_settled, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
+
+
 def _concat(parts: Any) -> Any:
     """One expression keeps its type, and anything more is text."""
     found = []
     for part in parts:
-        found.append(str(part) if isinstance(part, jinja2.Undefined) else part)
+        found.append(_settled(part))
         if len(found) > LONGEST_RESULT:
             raise OverflowError("the result is too long")
     return found[0] if len(found) == 1 else "".join(map(str, found))
@@ -53,6 +62,18 @@ class _Template(NativeTemplate):
 
 class _Undefined(jinja2.ChainableUndefined, jinja2.StrictUndefined):
     """As in Ansible, `a.b.c | default(1)` works, and any other use fails."""
+
+
+class _Broken:
+    """A value that is defined, so that `default` must not replace it, and that cannot be used."""
+
+    def __init__(self, why: tuple[str, ...]) -> None:
+        self._why = why
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise CannotEvaluate(*self._why)
+
+    __str__ = __bool__ = __iter__ = __int__ = __add__ = __radd__ = _fail
 
 
 def _lookup(kind: str, *names: str, default: Any = "") -> Any:
@@ -80,7 +101,7 @@ def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(undefined=_Undefined, optimized=False)
     sandbox.template_class = _Template
     sandbox.filters |= _FILTERS | {f"ansible.builtin.{name}": each for name, each in _FILTERS.items()}
-    sandbox.globals["lookup"] = _lookup
+    sandbox.globals |= {"lookup": _lookup, "omit": None}
     return sandbox
 
 
@@ -189,4 +210,4 @@ class Evaluator:
         try:
             return scope[name]
         except CannotEvaluate as error:
-            return _Undefined(hint=error.args[0])
+            return _Broken(error.args) if "vault" in error.args[0] else _Undefined(hint=error.args[0])

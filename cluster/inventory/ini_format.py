@@ -24,7 +24,7 @@ def _plain(data: Any) -> Any:
     return data
 
 
-def _value(text: str, origin: Origin) -> Value:
+def _value(key: str, text: str, origin: Origin) -> Value:
     """Ansible reads what looks like a Python literal as one."""
     data: Any = text
     if text[:1] in "\"'[{(+-.0123456789" or text.startswith(("True", "False", "None")):
@@ -33,11 +33,11 @@ def _value(text: str, origin: Origin) -> Value:
                 data = _plain(ast.literal_eval(text))
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             pass
-    spelled = (
-        text if isinstance(data, int | float | str) and (data == text or not isinstance(data, str)) else data
-    )
-    # Ansible keeps a trailing comment as part of such a value, which nobody who writes one means.
-    return Value(data, re.sub(r"\s+[#;]\s.*", "", spelled) if spelled is text else spelled, origin)
+    if not isinstance(data, int | float) and data != text:
+        return Value(data, data, origin)
+    # Ansible keeps a comment after plain text as part of it, which only a password could mean.
+    is_commented = "pass" not in key and not re.search(r"[\"']", text)
+    return Value(data, re.sub(r"\s+[#;].*", "", text) if is_commented else text, origin)
 
 
 class _Reader:
@@ -52,7 +52,7 @@ class _Reader:
     def assign(self, variables: Variables, key: str, text: str, origin: Origin) -> None:
         if key in variables and variables[key].origin.file == origin.file:
             self.graph.note_duplicate(key, variables[key].origin, origin)
-        variables[key] = _value(text, origin)
+        variables[key] = _value(key, text, origin)
 
     def host(self, group: str, line: str, origin: Origin) -> None:
         try:

@@ -74,9 +74,9 @@ def _devices(value: Any) -> str | tuple[str, ...]:
     word = items[0].lower() if len(items) == 1 else None
     if word in ("auto", "all"):
         return "auto"
-    if word in ("none", "no", "false") or not items:
+    if word in ("none", "no", "false", "off") or not items:
         return "none"
-    if len(set(items)) < len(items) or not all(re.fullmatch(r"\w[\w-]*", item) for item in items):
+    if len(set(items)) < len(items) or not all(re.fullmatch(r"\d+|[A-Za-z][\w-]*", item) for item in items):
         raise ValueError
     return tuple(items)
 
@@ -84,13 +84,15 @@ def _devices(value: Any) -> str | tuple[str, ...]:
 def _arguments(value: Any) -> tuple[str, ...]:
     if not isinstance(value, list | tuple):
         return tuple(shlex.split(_text(value)))
-    # An item such as `--flash-attn on` is a flag with its value. Any other item is one word, spaces and all.
-    words = map(_text, value)
-    return tuple(
-        part
-        for word in words
-        for part in (shlex.split(word) if re.match(r"--?[a-z][\w-]* ", word) else [word])
-    )
+    return tuple(part for item in value for part in _flag_and_value(_text(item)))
+
+
+def _flag_and_value(item: str) -> list[str]:
+    """An item such as `--flash-attn on` is a flag and its value, as written. Any other item is one word."""
+    if not (found := re.fullmatch(r"(--?[a-z][\w-]*) +(.+)", item, re.DOTALL)):
+        return [item]
+    is_command_line = found[2][0] in "'\"" or re.search(r"(^| )--?[a-z]", found[2])
+    return shlex.split(item) if is_command_line else [found[1], found[2]]
 
 
 def _environment(value: Any) -> dict[str, str]:
@@ -115,7 +117,7 @@ TEXT = Kind("text", _filled, {"type": ["string", "number"]})
 PATH = Kind("a path", _filled, {"type": "string"})
 SWITCH = Kind("`true` or `false`", _switch, {"type": ["boolean", "string"]})
 PORT = number(1, 65535)
-ADDRESS = matching("a host name or an address", r"[\w.:%][\w.:%-]*")
+ADDRESS = matching("a host name or an address, without a port", r"\w[\w.-]*|[\w.]*(:[\w.]*){2,}(%[\w.-]+)?")
 DEVICES = Kind("`auto`, `none`, or a list of different indices, UUIDs or ggml names", _devices, _ONE_OR_LIST)
 ARGUMENTS = Kind("a list of arguments, or one string with its quotes closed", _arguments, _ONE_OR_LIST)
 ENVIRONMENT = Kind("a mapping of names to values", _environment, {"type": ["object", "array", "string"]})

@@ -83,9 +83,34 @@ class _Loader(Typist):
                     f"or set rpcctl_{role}_group."
                 )
                 self.problems.append(top.problem(f"no host matches `{pattern}`, so there is no {role}.", fix))
+        if (
+            not workers
+            and workers_pattern not in graph.groups
+            and (others := [name for name in graph.hosts if name not in heads])
+        ):
+            what = (
+                f"there is no group {workers_pattern}, so {', '.join(others[:3])} "
+                "and any others are not used."
+            )
+            self.warnings.append(top.problem(what, "Name the workers' group in rpcctl_workers_group."))
         if len(heads) > 1:
             what = f"a cluster has one head, and `{head_pattern}` has {len(heads)}: {', '.join(heads[:5])}."
             self.problems.append(graph.hosts[heads[1]].origin.problem(what, "Move the others to `workers`."))
+
+    def check_groups(self, *role_patterns: str) -> None:
+        """A slip in or under a role's group may be what keeps a host out of the cluster."""
+        groups = self.graph.groups
+        related = ["all", *(name for name in groups if any(name in pattern for pattern in role_patterns))]
+        for name in related:
+            self.problems += groups[name].problems
+            related += [child for child in groups[name].children if child not in related and name != "all"]
+        if self.problems:
+            self.problems += [
+                problem
+                for group in groups.values()
+                if not self.graph.members(group.name)
+                for problem in group.problems
+            ]
 
     def is_particular(self, host: str, variable: str) -> bool:
         """Set for this host or one of its groups, rather than for all hosts."""
@@ -100,6 +125,7 @@ class _Loader(Typist):
         names = dict.fromkeys(heads + workers)
         hosts = {host.name: host for host in self.share([self.host(name, name in heads) for name in names])}
         self.check_distinct(hosts.values())
+        self.check_groups(head_pattern, workers_pattern)
         BadInput.raise_any(
             sorted(self.problems, key=lambda problem: natural(problem.what.partition(": ")[0]))
         )

@@ -121,8 +121,10 @@ class Cluster:
 
     def matching(self, pattern: str) -> list[Host]:
         """As `select`, for a pattern that a user expects to match."""
-        if hosts := self.select(pattern):
+        unknown = [term for term in patterns.terms(pattern) if not self.select(term.lstrip("&!"))]
+        if not unknown and (hosts := self.select(pattern)):
             return hosts
+        pattern = ", ".join(unknown) or pattern
         known = ", ".join([*dict.fromkeys(["all", "head", "workers", *self.groups, *self.hosts])][:20])
         raise BadInput(f"No host of the cluster matches {pattern}.", f"There are: {known}.")
 

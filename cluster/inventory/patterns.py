@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from cluster.errors import BadInput
 
 
-def _terms(pattern: str) -> list[str]:
+def terms(pattern: str) -> list[str]:
     if "," in pattern:
         return [term.strip() for term in pattern.split(",") if term.strip()]
     try:
@@ -44,8 +44,8 @@ def select(
     pattern: str, hosts: Collection[str], groups: Collection[str], members: Callable[[str], list[str]]
 ) -> list[str]:
     """Unions first, then intersections, then exclusions, in whatever order they are written."""
-    terms = _terms(pattern)
-    plain = [term for term in terms if term[0] not in "&!"] or (["all"] if terms else [])
+    parts = terms(pattern)
+    plain = [term for term in parts if term[0] not in "&!"] or (["all"] if parts else [])
     found: dict[str, None] = {}
     for term in plain:
         found.update(
@@ -53,7 +53,7 @@ def select(
                 [term] if term in hosts and term not in groups else _match(term, hosts, groups, members)
             )
         )
-    for term in terms:
+    for term in parts:
         if term[0] in "&!":
             others = set(_match(term[1:], hosts, groups, members))
             found = {host: None for host in found if (host in others) == (term[0] == "&")}

@@ -53,7 +53,7 @@ def _host_lines(host: Host, found: Found, has_builds: bool) -> list[str]:
 def render(hosts: list[Host], found: dict[str, Found]) -> str:
     head = choose_head(found)
     has_builds = all(each["folder"] for each in found.values())
-    lines = ["# Start it with `rpcctl up`. `rpcctl inventory` shows how it is read."]
+    lines = ["# Start it with `rpcctl up FILE`. `rpcctl inventory FILE` shows how it is read."]
     if not has_builds:
         bare = ", ".join(name for name, each in found.items() if not each["folder"])
         lines += [

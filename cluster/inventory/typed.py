@@ -63,6 +63,9 @@ class Typist:
             result = self._evaluator.evaluate(host, value.spelled)
         except CannotEvaluate as error:
             why, fix = error.args
+            why = (
+                "its expression fails" if VARIABLES[SPELLINGS[name]].is_secret and "vault" not in why else why
+            )
             self.problems.append(
                 replace(value.origin.problem(f"{name} cannot be evaluated: {why}.", fix), host=host)
             )
@@ -91,6 +94,13 @@ class Typist:
             return value.data, None
 
     def _check_unknown(self, name: str, variables: Variables) -> None:
+        if (joined := re.split(r"[:=]", name)[0]) != name and joined in SPELLINGS:
+            self.problems.append(
+                variables[name].origin.problem(
+                    f"{joined} runs into its value.", f"Write `{joined}: VALUE`, with a space."
+                )
+            )
+            return
         if not (guess := intended_variable(name)):
             return
         meant, is_certain = guess

@@ -21,6 +21,8 @@ def _named(document: Document, node: yaml.Node, what: str) -> list[tuple[str, ya
 def _read_group(graph: Graph, document: Document, name: str, node: yaml.Node | None, depth: int) -> None:
     if depth > DEEPEST:
         raise BadInput(f"{graph.groups[name].origin}: the group {name} contains itself.", "Remove the alias.")
+    # Slips stay with their group, and count only if the cluster has to do with it.
+    outer, document.problems = document.problems, graph.groups[name].problems
     for section, body, origin in document.entries(node, f"the group {name}"):
         if section == "vars":
             graph.groups[name].variables.update(document.variables(body, f"`vars` of {name}"))
@@ -35,7 +37,8 @@ def _read_group(graph: Graph, document: Document, name: str, node: yaml.Node | N
             meant = nearest(section, SECTIONS)
             fix = "A host goes under `hosts:`, a group under `children:`, a variable under `vars:`."
             what = f"the group {name} cannot have a key {section}."
-            graph.problems.append(origin.problem(what, f"Did you mean {meant}?" if meant else fix))
+            document.problems.append(origin.problem(what, f"Did you mean {meant}?" if meant else fix))
+    document.problems = outer
 
 
 def read(graph: Graph, document: Document) -> None:

@@ -11,14 +11,22 @@ from cluster.report.terminal import Terminal, plain, print_json, table
 
 HIDDEN = "(hidden)"
 _SECRET = re.compile(r"pass(word|wd|phrase)?($|_)|secret|token($|_)|key$|^vault_", re.IGNORECASE)
+_SECRET_ARGUMENT = re.compile(r"((?:--api[-_]key|--hf[-_]token|-hft|sshpass -p)[ =]|\w*(?:KEY|TOKEN)=)\S+")
 
 
 def _masked(name: str, value: Any) -> Any:
     if isinstance(value, Encrypted) or _SECRET.search(name):
         return HIDDEN
+    if isinstance(value, str):
+        return _SECRET_ARGUMENT.sub(rf"\1{HIDDEN}", value)
+    if isinstance(value, tuple | list):
+        after_flag = [False, *(bool(_SECRET_ARGUMENT.fullmatch(f"{item} x")) for item in value)]
+        return type(value)(
+            HIDDEN if hide else _masked("", item) for item, hide in zip(value, after_flag, strict=False)
+        )
     if isinstance(value, dict):
         return {key: _masked(key, item) for key, item in value.items()}
-    return [_masked("", item) for item in value] if isinstance(value, list) else value
+    return value
 
 
 def _shown(name: str, value: Any) -> str:

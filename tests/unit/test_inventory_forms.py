@@ -170,7 +170,9 @@ def test_damage_gives_a_cluster_or_a_message(tmp_path_factory, text, at, length,
 
 def test_the_command_shows_origins_and_no_secret(tmp_path):
     user = Controller(tmp_path, {})
-    (tmp_path / "hosts").write_text(INI + "ansible_ssh_pass=hunter2\ndb_password=hunter2\n")
+    (tmp_path / "hosts").write_text(
+        INI + "ansible_ssh_pass=hunter2\ndb_password=hunter2\nllama_args=--api-key hunter2\n"
+    )
     shown, document = user.run("inventory", "hosts").out, user.run("inventory", "hosts", "--json")
     assert ["rpc_devices", "0", "1", "hosts:5"] in [line.split() for line in shown.splitlines()]
     assert (document.json["head"], document.json["workers"], document.json["hosts"]["b"]["ansible_port"]) == (
@@ -188,3 +190,37 @@ def test_the_schema_accepts_the_examples_and_catches_a_wrong_type():
         validator.validate(yaml.safe_load(path.read_text()))
     assert validator.is_valid({"all": {"vars": {"llama_port": "{{ port }}", "other": []}}})
     assert not validator.is_valid({"all": {"children": {"head": {"hosts": {"a": {"llama_port": 70000}}}}}})
+
+
+@pytest.mark.parametrize(
+    ("variables", "name", "value"),
+    [
+        ("llama_args: \"{{ ['-a', '-a'] | unique }}\"", "llama_args", ("-a",)),
+        (
+            "llama_args: ['-ot blk\\.1=CPU', '--json {\"a\": 1}']",
+            "llama_args",
+            ("-ot", "blk\\.1=CPU", "--json", '{"a": 1}'),
+        ),
+        ('rpc_devices: "{{ range(2) }}"', "rpc_devices", ("0", "1")),
+        ('ansible_user: "{{ nobody | default(omit) }}"', "ansible_user", None),
+    ],
+)
+def test_idioms(read, variables, name, value):
+    assert getattr(read(INI, host_vars__a=variables).settings, name) == value
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ("sealed: !vault x\nansible_user: \"{{ sealed | default('root') }}\"", "vault"),
+        ("{ansible_user:ops}", "runs into its value"),
+        ("ansible_host: 192.0.2.1:2222", "without a port"),
+    ],
+)
+def test_what_must_not_pass_in_silence(read, variables, words):
+    with pytest.raises(BadInput, match=words):
+        read(INI, host_vars__a=variables)
+
+
+def test_a_slip_in_an_unrelated_group(read):
+    assert read(YAML + "web: {description: x, hosts: {w: , w: }}").workers
