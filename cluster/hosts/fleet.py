@@ -128,10 +128,12 @@ class Fleet:
             self._dialler = Dialler(self.progress, self.password)
         while new:
             failures = at_once(new, self._open).failures
-            new = [host for host in new if host.name in failures]
-            if not (self._dialler and self._dialler.accept(failures.values())):
-                self._sessions |= {(host.name, host.login): failures[host.name] for host in new}
-                break
+            again = self._dialler.accept(failures) if self._dialler else set()
+            final = failures.keys() - again
+            self._sessions |= {
+                (host.name, host.login): failures[host.name] for host in new if host.name in final
+            }
+            new = [host for host in new if host.name in again]
         outcomes = Outcomes[identity.Greeting]()
         for host in hosts:
             if isinstance(opened := self._sessions[host.name, host.login], Failure):

@@ -10,8 +10,11 @@ from pathlib import Path
 
 import paramiko
 
+from cluster.errors import Problem
+from cluster.hosts import algorithms
 from cluster.hosts.session import Unreachable
 from cluster.hosts.ssh_config import Route
+from cluster.progress import Progress
 
 _writing = threading.Lock()
 
@@ -51,7 +54,7 @@ def _names(field: str, name: str) -> bool:
     return bool(matched) and not any(pattern.startswith("!") for pattern in matched)
 
 
-def entries(route: Route) -> list[Entry]:
+def entries(route: Route, name: str) -> list[Entry]:
     found = []
     for file in route.known_hosts("userknownhostsfile") + route.known_hosts("globalknownhostsfile"):
         try:
@@ -61,37 +64,47 @@ def entries(route: Route) -> list[Entry]:
         for number, line in enumerate(lines, 1):
             words = line.split()
             marker = words.pop(0) if words and words[0].startswith("@") else ""
-            if len(words) >= 3 and not words[0].startswith("#") and _names(words[0], route.key_name):
+            if len(words) >= 3 and not words[0].startswith("#") and _names(words[0], name):
                 found.append(Entry(marker, words[1], words[2], f"{file}:{number}", file))
     return found
 
 
-def remember(route: Route, key: paramiko.PKey) -> None:
+def remember(route: Route, key: paramiko.PKey, progress: Progress) -> None:
     name = route.key_name
     name = paramiko.HostKeys.hash_host(name) if route.get("hashknownhosts") == "yes" else name
     for file in route.known_hosts("userknownhostsfile")[:1]:
-        with _writing:
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            unfinished = file.is_file() and file.read_bytes()[-1:] not in (b"", b"\n")
-            with file.open("a") as known:
-                known.write("\n" * unfinished + f"{name} {key.get_name()} {key.get_base64()}\n")
+        try:
+            with _writing:
+                file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                unfinished = file.is_file() and file.read_bytes()[-1:] not in (b"", b"\n")
+                with file.open("a") as known:
+                    known.write("\n" * unfinished + f"{name} {key.get_name()} {key.get_base64()}\n")
+        except OSError as error:
+            progress.warn(Problem(f"Host keys cannot be saved in {file}: {error.strerror}."))
 
 
 class Policy(paramiko.MissingHostKeyPolicy):
     """The client is given no keys of its own, so every key comes here."""
 
-    def __init__(self, route: Route, accepted: set[tuple[str, str]]) -> None:
-        self.route, self.accepted = route, accepted
-        self.entries = entries(route)
+    def __init__(self, route: Route, accepted: set[tuple[str, str]], progress: Progress) -> None:
+        self.route, self.accepted, self.progress = route, accepted, progress
+        self.entries = entries(route, route.key_name)
+        # With nothing on file for another port, ssh takes a key that is listed without a port.
+        fall_back = not self.entries and route.port != 22 and not route.get("hostkeyalias")
+        self.portless = entries(route, route.hostname.lower()) if fall_back else []
 
-    def preferred(self, offered: tuple[str, ...]) -> list[str]:
-        """Ask first for a kind of key that is on file, or a known host would look changed."""
-        known = {entry.kind for entry in self.entries if not entry.marker}
-        return sorted(offered, key=lambda kind: ("ssh-rsa" if kind.startswith("rsa-") else kind) not in known)
+    @property
+    def kinds_on_file(self) -> set[str]:
+        return {entry.kind for entry in self.entries + self.portless if not entry.marker}
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
         route, shown = self.route, f"{key.get_name()} {key.fingerprint}"
-        same = {entry.marker: entry for entry in self.entries if entry.key == key.get_base64()}
+        same = {
+            entry.marker: entry for entry in self.entries + self.portless if entry.key == key.get_base64()
+        }
+        if algorithms.too_short(key, route):
+            what = f"The host key of {route.key_name} is shorter than RequiredRSASize."
+            raise Unreachable(what, "Give it a new key.")
         if "@revoked" in same:
             raise Unreachable(
                 f"The host key of {route.key_name} is revoked in {same['@revoked'].where}.",
@@ -107,7 +120,7 @@ class Policy(paramiko.MissingHostKeyPolicy):
                 detail=f"It now offers {shown}",
             )
         if route.get("stricthostkeychecking") in ("false", "no", "off", "accept-new"):
-            remember(route, key)
+            remember(route, key, self.progress)
             return
         port = f"-p {route.port} " if route.port != 22 else ""
         fix = f"Check the fingerprint, and accept it once:\n  ssh {port}{route.user}@{route.alias} true"

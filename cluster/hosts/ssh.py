@@ -8,15 +8,17 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import fabric
 import paramiko
+from paramiko.ssh_exception import IncompatiblePeer
 
 from cluster.errors import Failure, Problem
-from cluster.hosts import host_keys
-from cluster.hosts.credentials import Keyring, Login
+from cluster.hosts import algorithms, host_keys
+from cluster.hosts.credentials import Login
+from cluster.hosts.keyring import Keyring
 from cluster.hosts.session import Unreachable
 from cluster.hosts.ssh_config import Route, route_to
 from cluster.inventory.model import Host
@@ -70,7 +72,9 @@ class Dialler:
         with self._jumping:
             if route not in self._jumps:
                 try:
-                    self._jumps[route] = self._cleanup.enter_context(self._connect(route, self.password))
+                    self._jumps[route] = self._cleanup.enter_context(
+                        self._connect(route, self.password, is_jump=True)
+                    )
                 except Unreachable as error:
                     error.problems = [
                         Problem(f"Jump host: {each.what}", each.fix, None, each.detail)
@@ -106,13 +110,12 @@ class Dialler:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
 
-    def _connect(self, route: Route, password: str | None) -> fabric.Connection:
-        policy = host_keys.Policy(route, self.accepted)
+    def _connect(self, route: Route, password: str | None, is_jump: bool = False) -> fabric.Connection:
+        policy = host_keys.Policy(route, self.accepted, self.progress)
 
         def transport(sock: Any, **options: Any) -> paramiko.Transport:
             made = paramiko.Transport(sock, **options)
-            security = made.get_security_options()
-            security.key_types = policy.preferred(tuple(security.key_types))
+            algorithms.restrict(made, route, policy.kinds_on_file)
             return made
 
         for option in route.not_honoured():
@@ -130,7 +133,8 @@ class Dialler:
             try:
                 connection.connect_kwargs = {
                     "sock": self._socket(route, errors),
-                    "auth_strategy": Login(route, self.keyring, password),
+                    "auth_strategy": Login(route, self.keyring, password, is_jump),
+                    "compress": route.get("compression") == "yes",
                     "transport_factory": transport,
                     "banner_timeout": route.timeout,
                     "timeout": route.timeout,
@@ -147,7 +151,11 @@ class Dialler:
         return connection
 
     def start(self, host: Host, argv: list[str]) -> SshPipe:
-        route = route_to(host)
+        route, key = route_to(host), host.settings.ansible_ssh_private_key_file
+        if key and not os.path.exists(os.path.expanduser(key)):
+            self.progress.warn(
+                Problem(f"The key {key} does not exist.", "Correct ansible_ssh_private_key_file.")
+            )
         connection = self._connect(route, host.settings.ansible_password or self.password)
         try:
             return SshPipe(connection, argv)
@@ -157,11 +165,13 @@ class Dialler:
                 f"The login works, but runs no command: {error}", "Check the account's limits in sshd."
             ) from None
 
-    def accept(self, failures: Iterable[Failure]) -> bool:
-        """Show all unknown keys in one question. True if they are now trusted."""
-        unknown = [each for each in failures if isinstance(each, host_keys.UnknownKey)]
+    def accept(self, failures: Mapping[str, Failure]) -> set[str]:
+        """Show all unknown keys in one question. Returns the hosts that are worth another try."""
+        unknown = {name: each for name, each in failures.items() if isinstance(each, host_keys.UnknownKey)}
         asked = {
-            each.route.key_name: each for each in unknown if each.route.get("stricthostkeychecking") == "ask"
+            each.route.key_name: each
+            for each in unknown.values()
+            if each.route.get("stricthostkeychecking") == "ask" and each.route.may_ask
         }
         listing = "".join(
             f"  {name}  {each.key.get_name()} {each.key.fingerprint}\n" for name, each in asked.items()
@@ -169,14 +179,14 @@ class Dialler:
         if not asked or not self.progress.confirm(
             f"These hosts are not in known_hosts:\n{listing}Trust them?"
         ):
-            return False
+            return set()
         for name, each in asked.items():
             self.accepted.add((name, each.key.get_base64()))
-            host_keys.remember(each.route, each.key)
+            host_keys.remember(each.route, each.key, self.progress)
         self._jumps = {
-            route: jump for route, jump in self._jumps.items() if not isinstance(jump, Unreachable)
+            route: jump for route, jump in self._jumps.items() if not isinstance(jump, host_keys.UnknownKey)
         }
-        return True
+        return {name for name, each in unknown.items() if each.route.key_name in asked}
 
     def close(self) -> None:
         self._cleanup.close()
@@ -191,6 +201,10 @@ def _explain(route: Route, error: Exception, said: str) -> Unreachable:
     if isinstance(error, TimeoutError):
         what = f"SSH to {target} got no answer in {route.timeout} s."
         return Unreachable(what, "Check that it is on, and that ansible_host is right.")
+    if isinstance(error, IncompatiblePeer):
+        what = f"SSH to {target} found no algorithm that both ends allow."
+        fix = "Compare Ciphers, MACs, KexAlgorithms and HostKeyAlgorithms here and in its sshd."
+        return Unreachable(what, fix, detail=str(error))
     reason = getattr(error, "strerror", None) or getattr(error, "text", None) or str(error) or "it hung up"
     through = f" through {route.jump.alias}" if route.jump else ""
     fix = "Check that it is on, that sshd runs, and that ansible_host and ansible_port are right."

@@ -16,14 +16,19 @@ from cluster.inventory.model import Host
 DEFAULT_TIMEOUT = 10
 # Options that change how a host is trusted or a login is made, with the values that need nothing from rpcctl.
 NOT_HONOURED = {
-    "knownhostscommand": ("none",),
-    "pkcs11provider": ("none",),
-    "revokedhostkeys": ("none",),
-    "hostbasedauthentication": ("no",),
-    "verifyhostkeydns": ("false", "no"),
-    "proxyusefdpass": ("no",),
-    "bindinterface": (),
-    "remotecommand": ("none",),
+    "BindInterface": (),
+    "ConnectionAttempts": ("1",),
+    "GSSAPIKeyExchange": ("no",),
+    "HostbasedAuthentication": ("no",),
+    "KnownHostsCommand": ("none",),
+    "LocalCommand": ("none",),
+    "NoHostAuthenticationForLocalhost": ("no",),
+    "PKCS11Provider": ("none",),
+    "ProxyUseFdpass": ("no",),
+    "RemoteCommand": ("none",),
+    "RevokedHostKeys": ("none",),
+    "SetEnv": (),
+    "VerifyHostKeyDNS": ("false", "no"),
 }
 
 
@@ -65,13 +70,17 @@ class Route:
         return int(self.get("connecttimeout", "0")) or DEFAULT_TIMEOUT
 
     @property
+    def may_ask(self) -> bool:
+        return self.get("batchmode") != "yes"
+
+    @property
     def key_name(self) -> str:
         """The name under which known_hosts lists it."""
         name = self.hostname if self.port == 22 else f"[{self.hostname}]:{self.port}"
         return self.get("hostkeyalias", name).lower()
 
     def not_honoured(self) -> list[str]:
-        return [name for name, value in self.options if value not in NOT_HONOURED.get(name, (value,))]
+        return [name for name, fine in NOT_HONOURED.items() if set(self.all(name.lower())) - set(fine)]
 
 
 def _account_home() -> str:
@@ -107,6 +116,7 @@ def _resolve(arguments: list[str], destination: str, hops: int = 0) -> Route:
         passed = [
             word for flag, file in itertools.pairwise(arguments) if flag == "-F" for word in (flag, file)
         ]
+        passed += [word for word in arguments if word.startswith("-F") and word != "-F"]
         passed += ["-J", ",".join(earlier)] if earlier else []
         hop = re.fullmatch(r"(?:ssh://)?(?:(.*)@)?\[?(.*?)\]?(?::(\d+))?", last)
         assert hop
@@ -126,7 +136,9 @@ def route_to(host: Host) -> Route:
     given = host.settings
     arguments = ["-p", str(given.ansible_port)] if given.ansible_port else []
     arguments += ["-l", given.ansible_user] if given.ansible_user else []
-    arguments += ["-i", given.ansible_ssh_private_key_file] if given.ansible_ssh_private_key_file else []
+    if key := given.ansible_ssh_private_key_file:
+        arguments += ["-i", os.path.expanduser(key)]
     arguments += ["-o", f"ConnectTimeout={given.ansible_timeout}"] if given.ansible_timeout else []
     arguments += [] if given.ansible_host_key_checking else ["-o", "StrictHostKeyChecking=no"]
-    return _resolve([*arguments, *given.ansible_ssh_common_args, *given.ansible_ssh_extra_args], host.address)
+    arguments += [*given.ansible_ssh_args, *given.ansible_ssh_common_args, *given.ansible_ssh_extra_args]
+    return _resolve(arguments, host.address)

@@ -9,12 +9,15 @@ from tests.support.namespace import execute, tool
 
 USER = "ops"
 UID = 47700  # Unlikely to be anyone's on the real machine.
+PASSWORD = "open sesame 47"  # It works only where a test turns PasswordAuthentication on.
+PASSWORD_HASH = "$5$rig$nils8Y0dn3Wzy5D32UhPkH7LTuu/QHasZM1VqYWLGQC"
 
 
-def generate_key(path: Path) -> str:
+def generate_key(path: Path, kind: str = "ed25519", passphrase: str = "") -> str:
     """Write a new private key, and return the public one."""
     path.unlink(missing_ok=True)
-    execute([tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path])
+    size = ["-b", "2048"] if kind == "rsa" else []
+    execute([tool("ssh-keygen"), "-q", "-t", kind, *size, "-N", passphrase, "-C", "", "-f", path])
     return Path(f"{path}.pub").read_text().strip()
 
 
@@ -27,7 +30,9 @@ def accounts(home: Path, shell: str | Path) -> dict[str, str]:
     ]
     return {
         "/etc/passwd": "".join(f"{name}:x:{id_}:{id_}::{cwd}:{run}\n" for name, id_, cwd, run in users),
-        "/etc/shadow": "".join(f"{name}:*:::::::\n" for name, *_ in users),
+        "/etc/shadow": "".join(
+            f"{name}:{PASSWORD_HASH if name == USER else '*'}:::::::\n" for name, *_ in users
+        ),
         "/etc/group": "".join(f"{name}:x:{id_}:\n" for name, id_, *_ in users) + "tty:x:5:\n",
     }
 
