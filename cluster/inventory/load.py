@@ -38,7 +38,7 @@ class _Loader(Typist):
                 host.address.lower(),
                 given.ansible_port or 22,
                 given.ansible_user,
-                given.ansible_ssh_common_args,
+                given.ansible_ssh_args + given.ansible_ssh_common_args + given.ansible_ssh_extra_args,
             )
             if not host.is_local and host.origin and (other := first.setdefault(key, host)) is not host:
                 what = (

@@ -1,6 +1,7 @@
 """Gives a host's variables their types, and notes the slips among them."""
 
 import os
+import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path

@@ -162,7 +162,7 @@ def _id_without_head(fleet: Fleet, cluster: Cluster) -> str:
         )
         found = {each for ids in asked.results.values() for each in ids}
     if len(found) != 1:
-        raise Failure.of(fleet.connect([cluster.head]).problems)
+        raise Failure.of(fleet.connect(cluster.hosts.values()).problems)
     return found.pop()
 
 
