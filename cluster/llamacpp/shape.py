@@ -1,20 +1,59 @@
 """What a model's header says of its shape."""
 
+import re
+from functools import cached_property
 from typing import Any
 
-from cluster.llamacpp.gguf import Model
+from cluster.llamacpp.gguf import LONGEST_KEPT, Model
+
+BLOCK = re.compile(r"(?:enc\.|dec\.)?blk\.([0-9]{1,9})\.([^.]*)")
+
+
+def _count(value: Any, default: int) -> int:
+    return int(value) if isinstance(value, int) and 0 <= value < 1 << 32 else default
 
 
 class Shape:
+    """A value of the wrong type reads as missing, so that an odd header cannot break the arithmetic."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.architecture = str(model["metadata"].get("general.architecture"))
-        self.blocks: int = self.get("block_count", 0)
-        self.trained_context: int = self.get("context_length", 0)
+        blocks = self.number("block_count")
+        self.blocks = blocks if blocks <= LONGEST_KEPT else 0
+        self.trained_context = self.number("context_length")
+        self.embedding = self.number("embedding_length")
+        # Blocks for multi-token prediction come last, and are not loaded unless asked for.
+        self.running_blocks = max(0, self.blocks - self.number("nextn_predict_layers")) or self.blocks
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.model["metadata"].get(f"{self.architecture}.{key}", default)
 
+    def number(self, key: str, default: int = 0, block: int | None = None) -> int:
+        """Of a value that is given for each block: that block's, or else the largest."""
+        value = self.get(key)
+        if isinstance(value, list):
+            chosen = value if block is None else value[block : block + 1]
+            return max((_count(each, default) for each in chosen), default=default)
+        return _count(value, default)
+
     @property
     def size(self) -> int:
         return sum(self.model["tensors"].values())
+
+    @cached_property
+    def heads(self) -> int:
+        return self.number("attention.head_count")
+
+    @property
+    def vocabulary(self) -> int:
+        return _count(self.model["metadata"].get("tokenizer.ggml.tokens.length"), self.number("vocab_size"))
+
+    @cached_property
+    def parts(self) -> list[set[str]]:
+        """The kinds of tensor in each block, such as `attn_q`."""
+        parts: list[set[str]] = [set() for _ in range(self.blocks)]
+        for name in self.model["tensors"]:
+            if (found := BLOCK.match(name)) and int(found[1]) < self.blocks:
+                parts[int(found[1])].add(found[2])
+        return parts

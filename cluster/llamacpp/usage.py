@@ -1,0 +1,166 @@
+"""What the head's flags and environment mean for memory."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+EXPERTS = r"\.ffn_(up|down|gate|gate_up)_(ch)?exps"
+DENSE = r"\.ffn_(up|down|gate)\."
+
+# Each setting is known by its LLAMA_ARG_ variable. A switch stands for a value of that variable.
+_VALUED = {
+    "CACHE_TYPE_K": "-ctk --cache-type-k",
+    "CACHE_TYPE_V": "-ctv --cache-type-v",
+    "SPEC_DRAFT_CACHE_TYPE_K": "-ctkd --cache-type-k-draft --spec-draft-type-k",
+    "SPEC_DRAFT_CACHE_TYPE_V": "-ctvd --cache-type-v-draft --spec-draft-type-v",
+    "SPEC_DRAFT_MODEL": "-md --model-draft --spec-draft-model",
+    "SPEC_TYPE": "--spec-type",
+    "MMPROJ": "-mm --mmproj",
+    "CACHE_RAM": "-cram --cache-ram",
+    "N_PARALLEL": "-np --parallel",
+    "BATCH": "-b --batch-size",
+    "UBATCH": "-ub --ubatch-size",
+    "FLASH_ATTN": "-fa --flash-attn",
+    "N_CPU_MOE": "-ncmoe --n-cpu-moe",
+    "N_CPU_FFN": "-ncffn --n-cpu-ffn",
+    "OVERRIDE_TENSOR": "-ot --override-tensor",
+    "LORA": "--lora --lora-scaled",
+}
+_SWITCHES = {
+    ("KV_UNIFIED", "on"): "-kvu --kv-unified",
+    ("KV_UNIFIED", "off"): "-no-kvu --no-kv-unified",
+    ("KV_OFFLOAD", "on"): "-kvo --kv-offload",
+    ("KV_OFFLOAD", "off"): "-nkvo --no-kv-offload",
+    ("SWA_FULL", "on"): "--swa-full",
+    ("CPU_MOE", "on"): "-cmoe --cpu-moe",
+    ("EMBEDDINGS", "on"): "--embedding --embeddings --rerank --reranking",
+}
+_OLD_VARIABLES = {
+    "MODEL_DRAFT": "SPEC_DRAFT_MODEL",
+    "CACHE_TYPE_K_DRAFT": "SPEC_DRAFT_CACHE_TYPE_K",
+    "CACHE_TYPE_V_DRAFT": "SPEC_DRAFT_CACHE_TYPE_V",
+    "KV_SPLIT": "KV_UNIFIED",
+}
+_NAME_OF = {flag: name for name, flags in _VALUED.items() for flag in flags.split()}
+_SETTING_OF = {flag: setting for setting, flags in _SWITCHES.items() for flag in flags.split()}
+_TRUTH = dict.fromkeys(("on", "1", "true", "enabled"), True) | dict.fromkeys(
+    ("off", "0", "false", "disabled"), False
+)
+
+
+@dataclass(frozen=True)
+class Usage:
+    is_modern: bool
+    key_type: str = "f16"
+    value_type: str = "f16"
+    cache_ram: int | None = None  # bytes
+    draft_model: str | None = None
+    projector: str | None = None
+    parallel: int | None = None  # None leaves it to the build
+    kv_unified: bool = False
+    flash_attention: bool | None = None  # None leaves it to the build
+    ubatch: int = 512
+    swa_full: bool = False
+    kv_offload: bool = True
+    embeddings: bool = False
+    cpu_tensors: tuple[str, ...] = ()  # patterns of tensors that stay on the head's CPU
+    draft_key_type: str = "f16"
+    draft_value_type: str = "f16"
+    unmodelled: str | None = None  # a flag whose memory is not counted
+
+    @property
+    def sequences(self) -> int:
+        return self.parallel or (4 if self.is_modern else 1)
+
+    @property
+    def is_unified(self) -> bool:
+        return self.kv_unified or (self.is_modern and not self.parallel)
+
+    @property
+    def uses_flash_attention(self) -> bool:
+        return self.is_modern if self.flash_attention is None else self.flash_attention
+
+
+def read_usage(args: Sequence[str], env: Mapping[str, str], parallel: int | None, is_modern: bool) -> Usage:
+    """Odd values are passed over: the head refuses them itself, with a better message."""
+    settings = _settings(args, env, is_modern)
+    last = {name: values[-1] for name, values in settings.items()}
+
+    def number(name: str, least: int = 1) -> int | None:
+        text = last.get(name, "")
+        return int(text) if re.fullmatch(r"[0-9]{1,9}", text) and int(text) >= least else None
+
+    def truth(name: str) -> bool | None:
+        return _TRUTH.get(last.get(name, ""))
+
+    patterns, unmodelled = _overrides(settings.get("OVERRIDE_TENSOR", []))
+    if truth("CPU_MOE"):
+        patterns.append(EXPERTS)
+    for name, tensors in (("N_CPU_MOE", EXPERTS), ("N_CPU_FFN", DENSE)):
+        if count := number(name):
+            patterns.append(rf"blk\.({'|'.join(map(str, range(min(count, 1024))))}){tensors}")
+    if "LORA" in last:
+        unmodelled = "--lora"
+    if "mtp" in last.get("SPEC_TYPE", ""):
+        unmodelled = f"--spec-type {last['SPEC_TYPE']}"
+    cache_ram = number("CACHE_RAM", 0)
+    return Usage(
+        is_modern,
+        key_type=last.get("CACHE_TYPE_K", "f16"),
+        value_type=last.get("CACHE_TYPE_V", "f16"),
+        cache_ram=None if cache_ram is None else cache_ram << 20,
+        draft_model=last.get("SPEC_DRAFT_MODEL") or None,
+        projector=last.get("MMPROJ") or None,
+        parallel=parallel if parallel and parallel > 0 else number("N_PARALLEL"),
+        kv_unified=bool(truth("KV_UNIFIED")),
+        flash_attention=truth("FLASH_ATTN"),
+        ubatch=min(number("UBATCH") or 512, number("BATCH") or 2048),
+        swa_full=bool(truth("SWA_FULL")),
+        kv_offload=truth("KV_OFFLOAD") is not False and not truth("NO_KV_OFFLOAD"),
+        embeddings=bool(truth("EMBEDDINGS")),
+        cpu_tensors=tuple(patterns),
+        draft_key_type=last.get("SPEC_DRAFT_CACHE_TYPE_K", "f16"),
+        draft_value_type=last.get("SPEC_DRAFT_CACHE_TYPE_V", "f16"),
+        unmodelled=unmodelled,
+    )
+
+
+def _settings(args: Sequence[str], env: Mapping[str, str], is_modern: bool) -> dict[str, list[str]]:
+    """Every value of each setting, in the order that llama.cpp applies them."""
+    settings: dict[str, list[str]] = {}
+    for variable, value in env.items():
+        if variable.startswith("LLAMA_ARG_"):
+            name = variable.removeprefix("LLAMA_ARG_")
+            settings[name if is_modern else _OLD_VARIABLES.get(name, name)] = [value]
+    for word, following in zip(args, [*args[1:], ""], strict=False):
+        flag = word.replace("_", "-") if word.startswith("--") else word
+        if flag in _SETTING_OF:
+            name, value = _SETTING_OF[flag]
+        elif flag in _NAME_OF:
+            name, value = _NAME_OF[flag], following
+            if name == "FLASH_ATTN" and value not in (*_TRUTH, "auto", "-1"):
+                value = "on"  # It used to be a switch.
+        else:
+            continue
+        settings.setdefault(name, []).append(value)
+    return settings
+
+
+def _overrides(values: list[str]) -> tuple[list[str], str | None]:
+    """The patterns that `-ot` sends to the CPU, and an override that cannot be followed."""
+    patterns, unmodelled = [], None
+    for override in (each for value in values for each in value.split(",")):
+        pattern, _, target = override.partition("=")
+        if target == "CPU" and _is_pattern(pattern):
+            patterns.append(pattern)
+        else:
+            unmodelled = f"--override-tensor {override}"
+    return patterns, unmodelled
+
+
+def _is_pattern(text: str) -> bool:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError):
+        return False
+    return True
