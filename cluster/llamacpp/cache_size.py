@@ -34,28 +34,33 @@ def cells(usage: Usage, context: int) -> int:
     """The tokens that each stream of the cache holds."""
     if usage.is_modern:
         return padded(padded(context, 256) // streams(usage), 256)
-    return padded(-(-context // streams(usage)), _window_step(usage))
+    return padded(-(-context // streams(usage)), _cell_step(usage))
+
+
+def window_cells(shape: Shape, usage: Usage, context: int) -> int:
+    """The same, for a block with a sliding window."""
+    full = cells(usage, context)
+    reach = window(shape) * (usage.sequences if usage.is_unified else 1) + usage.ubatch
+    return full if usage.swa_full else min(full, padded(reach, _cell_step(usage)))
 
 
 def cache_sizes(shape: Shape, usage: Usage, context: int) -> list[int]:
     sizes = [0] * shape.blocks
     if shape.get("attention.causal") is False:
         return sizes  # An encoder keeps nothing between batches.
-    full = cells(usage, context)
-    reach = _window(shape) * (usage.sequences if usage.is_unified else 1) + usage.ubatch
-    short = full if usage.swa_full else min(full, padded(reach, _window_step(usage)))
+    full, short = cells(usage, context), window_cells(shape, usage, context)
     shared = shape.number("attention.shared_kv_layers")
     owners = 20 if shape.architecture == "gemma3n" else shape.blocks - shared
-    widths = {}
+    rows = {}
     for block, parts in enumerate(shape.parts[: shape.running_blocks]):
         is_recurrent = any(part.startswith(_RECURRENT) for part in parts)
         if is_recurrent:
             sizes[block] = 4 * state_elements(shape) * usage.sequences
         # Linear attention has tensors named like attention's. Falcon-H1 really has both in a block.
         if parts & _KEYS and block < owners and (not is_recurrent or shape.architecture == "falcon-h1"):
-            widths[block] = _widths(shape, block)
-    widest = max((values for _, values in widths.values()), default=0)
-    for block, (keys, values) in widths.items():
+            rows[block] = widths(shape, block)
+    widest = max((values for _, values in rows.values()), default=0)
+    for block, (keys, values) in rows.items():
         # Without flash attention the values are transposed, and every block gets the widest row.
         row = _bytes(usage.key_type, keys) + _bytes(
             usage.value_type, values if usage.uses_flash_attention else widest
@@ -91,12 +96,12 @@ def cache_caveat(shape: Shape, usage: Usage) -> str | None:
             return f"The header does not give the size of {name}'s recurrent state, so it is not counted."
     elif not shape.heads or not parts & _KEYS:
         return "The header does not describe the model's attention, so its KV cache is not counted."
-    if _window(shape) and name not in _PERIODS and shape.get("attention.sliding_window_pattern") is None:
+    if window(shape) and name not in _PERIODS and shape.get("attention.sliding_window_pattern") is None:
         return f"It is not known which blocks of {name} use its sliding window, so all are counted in full."
     return None
 
 
-def _window_step(usage: Usage) -> int:
+def _cell_step(usage: Usage) -> int:
     return 256 if usage.is_modern or usage.uses_flash_attention else 32
 
 
@@ -109,7 +114,7 @@ def _is_latent(shape: Shape) -> bool:
     return bool(shape.number("attention.key_length_mla"))
 
 
-def _window(shape: Shape) -> int:
+def window(shape: Shape) -> int:
     if shape.architecture in _IGNORES_WINDOW or (shape.architecture == "exaone4" and shape.blocks != 64):
         return 0
     window = shape.number("attention.sliding_window", 4096 if shape.architecture == "gemma2" else 0)
@@ -119,7 +124,7 @@ def _window(shape: Shape) -> int:
 
 
 def _slides(shape: Shape, block: int) -> bool:
-    if not _window(shape):
+    if not window(shape):
         return False
     key = "attention.sliding_window_pattern"
     if isinstance(shape.get(key), list):
@@ -128,7 +133,7 @@ def _slides(shape: Shape, block: int) -> bool:
     return not period or block % period != (0 if shape.architecture in _FULL_FIRST else period - 1)
 
 
-def _widths(shape: Shape, block: int) -> tuple[int, int]:
+def widths(shape: Shape, block: int) -> tuple[int, int]:
     """The elements of one token's keys, and of its values."""
     heads = shape.number("attention.head_count_kv", shape.number("attention.head_count", block=block), block)
     usual = shape.embedding // shape.heads if shape.heads else 0

@@ -1,6 +1,6 @@
 """A margin for the compute buffers. Their real size comes from a graph that only llama.cpp can build."""
 
-from cluster.llamacpp.cache_size import cells, state_elements
+from cluster.llamacpp.cache_size import cells, state_elements, streams, widths, window, window_cells
 from cluster.llamacpp.shape import Shape
 from cluster.llamacpp.usage import Usage
 
@@ -10,20 +10,24 @@ FLOOR = 4 << 20
 
 
 def compute_margins(shape: Shape, usage: Usage, context: int) -> tuple[int, int, int]:
-    """For a device without the output layer, for the one with it, and for a CPU that holds no layer."""
+    """For a device without the output layer, for the one with it, and for the head's CPU."""
     tokens, attended = min(usage.ubatch, context), cells(usage, context) if shape.heads else 0
-    # Each term is the floats that one token of a batch keeps alive.
-    masks = attended * (1 if not usage.uses_flash_attention else 0.5)
-    if shape.get("attention.sliding_window") or shape.architecture in ("gemma2", "llama4"):
-        masks *= 2
-    carried = 6 * shape.embedding + masks
-    carried += 3 * shape.blocks * shape.number("embedding_length_per_layer_input")
-    block = max(_attention(shape, usage, attended), _feed_forward(shape), _recurrence(shape))
-    states = 4 * state_elements(shape) * usage.sequences
+    # These terms are the floats that one token of a batch keeps alive.
+    masked = attended + (window_cells(shape, usage, context) if window(shape) else 0)
+    inputs = masked / (2 if usage.uses_flash_attention and usage.is_modern else 1) + 2 * shape.embedding
+    if usage.uses_flash_attention and not usage.is_modern:
+        inputs += masked / 2  # The old build converts each mask to f16 on the device.
+    inputs += shape.blocks * shape.number("embedding_length_per_layer_input")
+    carried = tokens * (_copies(usage) * inputs + 3 * shape.embedding)
+    block = tokens * max(_attention(shape, usage, attended), _feed_forward(shape), _recurrence(shape))
+    block += 4 * state_elements(shape) * usage.sequences
+    if not usage.kv_offload or {usage.key_type, usage.value_type} != {"f16"}:
+        # A block's cache is fetched from the head, or widened to f16 for a GPU's attention.
+        widest = max((sum(widths(shape, index)) for index in range(shape.blocks)), default=0)
+        block += attended * streams(usage) * widest // 2
     logits = shape.vocabulary * _outputs(usage, tokens)
-    working = tokens * (carried + block) + states
-    on_cpu = tokens * carried if usage.kv_offload and not usage.cpu_tensors else working
-    return _margin(working), _margin(max(working, tokens * carried + logits)), _margin(on_cpu)
+    # The CPU stages the inputs, and may have blocks of its own.
+    return _margin(carried + block), _margin(carried + max(block, logits)), _margin(carried + block)
 
 
 def projector_margin(metadata: dict[str, object]) -> int:
@@ -43,6 +47,11 @@ def projector_margin(metadata: dict[str, object]) -> int:
 
 def _margin(floats: float) -> int:
     return FLOOR + int(SLACK * FLOAT * floats)
+
+
+def _copies(usage: Usage) -> int:
+    """Devices work as a pipeline, each with four batches' inputs, unless the head holds part of a block."""
+    return 4 if usage.is_modern and usage.kv_offload and not usage.cpu_tensors else 1
 
 
 def _outputs(usage: Usage, tokens: int) -> int:

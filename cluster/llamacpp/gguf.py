@@ -103,6 +103,8 @@ def _parse(path: str, data: mmap.mmap) -> tuple[dict[str, Any], dict[str, int]]:
     tensor_count, entry_count = reader.integer("Q", MOST_ENTRIES), reader.integer("Q", 1 << 16)
     metadata = dict(reader.entry() for _ in range(entry_count))
     alignment = metadata.get("general.alignment", 32)
+    if not isinstance(alignment, int) or alignment < 1:
+        raise ValueError
     tensors, end = {}, 0
     listed = [reader.tensor() for _ in range(tensor_count)]
     start = -(-reader.at // alignment) * alignment
@@ -119,6 +121,13 @@ def _parse(path: str, data: mmap.mmap) -> tuple[dict[str, Any], dict[str, int]]:
 
 
 def _read_file(path: str) -> tuple[dict[str, Any], dict[str, int]]:
+    try:
+        return _map_file(path)
+    except OSError as error:
+        raise BadModel(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _map_file(path: str) -> tuple[dict[str, Any], dict[str, int]]:
     if not os.path.isfile(path):
         raise BadModel(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}.")
     with open(path, "rb") as file:
@@ -148,8 +157,13 @@ def read_model(path: str) -> Model:
         paths = [f"{named[1]}-{number:05}-of-{named[3]}.gguf" for number in range(1, count + 1)]
         if path != paths[0]:
             raise BadModel(f"{path} is a later part. llama.cpp needs the first: {paths[0]}")
-        for part in paths[1:]:
-            tensors.update(_read_file(part)[1])
-        if len(tensors) != metadata.get("split.tensors.count", len(tensors)):
+        totals = [metadata.get("split.tensors.count")]
+        for number, part in enumerate(paths[1:], 1):
+            own, more = _read_file(part)
+            if own.get("split.no") != number:
+                raise BadModel(f"{part} is not part {number + 1} of a model, whatever its name says.")
+            tensors.update(more)
+            totals.append(own.get("split.tensors.count"))
+        if any(total not in (None, len(tensors)) for total in totals):
             raise BadModel(f"{path} and the parts beside it do not belong together.")
     return {"paths": paths, "metadata": metadata, "tensors": tensors}

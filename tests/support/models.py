@@ -161,7 +161,7 @@ class Layout:
         lengths = {"key_length": rank + rope, "value_length": rank, "key_length_mla": head + rope}
         lengths |= {"value_length_mla": head, "kv_lora_rank": rank, "q_lora_rank": 128, "head_count_kv": 1}
         self.metadata |= {f"attention.{key}": value for key, value in lengths.items()}
-        self.metadata |= {"rope.dimension_count": rope, "expert_shared_count": 1}
+        self.metadata |= {"rope.dimension_count": rope, "expert_shared_count": 1, "expert_weights_scale": 1.0}
         return {
             "attn_q_a": (self.width, 128),
             "attn_q_a_norm": (128,),
