@@ -32,9 +32,7 @@ def main() -> None:
     seconds = statistics.median(float(run[0]) for run in runs)
     megabytes = max(int(run[1]) for run in runs) * 1024 / 1e6
     estimate = timeit.timeit(lambda: footprint(model, Usage(is_modern=True), 32768), number=20) / 20
-    print(
-        f"header of a {sum(model['tensors'].values()) / 1e9:.0f} GB model: {seconds:.3f} s, {megabytes:.0f} MB"
-    )
+    print(f"a {sum(model['tensors'].values()) / 1e9:.0f} GB model: {seconds:.3f} s, {megabytes:.0f} MB")
     print(f"one estimate: {estimate * 1000:.1f} ms")
     if seconds > 0.3 or megabytes > 100:
         sys.exit("Over the budget of 0.3 s and 100 MB.")

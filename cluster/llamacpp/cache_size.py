@@ -62,11 +62,10 @@ def cache_sizes(shape: Shape, usage: Usage, context: int) -> list[int]:
     widest = max((values for _, values in rows.values()), default=0)
     for block, (keys, values) in rows.items():
         # Without flash attention the values are transposed, and every block gets the widest row.
-        row = _bytes(usage.key_type, keys) + _bytes(
-            usage.value_type, values if usage.uses_flash_attention else widest
-        )
+        stored = values if usage.uses_flash_attention else widest
         if _is_latent(shape) and usage.is_modern:
-            row = _bytes(usage.key_type, keys)
+            stored = 0  # The values are read out of the keys.
+        row = _bytes(usage.key_type, keys) + _bytes(usage.value_type, stored)
         sizes[block] += row * (short if _slides(shape, block) else full) * streams(usage)
     return sizes
 

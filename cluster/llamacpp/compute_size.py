@@ -26,12 +26,13 @@ def compute_margins(shape: Shape, usage: Usage, context: int) -> tuple[int, int,
         widest = max((sum(widths(shape, index)) for index in range(shape.blocks)), default=0)
         block += attended * streams(usage) * widest // 2
     logits = shape.vocabulary * _outputs(usage, tokens)
-    # The CPU stages the inputs, and may have blocks of its own.
-    return _margin(carried + block), _margin(carried + max(block, logits)), _margin(carried + block)
+    with_output = _margin(carried + max(block, logits))
+    # The CPU stages the inputs, and runs whatever is not offloaded.
+    return _margin(carried + block), with_output, with_output
 
 
-def projector_margin(metadata: dict[str, object]) -> int:
-    """Enough for the largest image that the encoder is warmed up with."""
+def projector_margin(metadata: dict[str, object], usage: Usage) -> int:
+    """For one image or one piece of audio."""
     shape = Shape({"paths": [], "tensors": {}, "metadata": metadata | {"general.architecture": "clip"}})
     side = shape.number("vision.image_size") // (shape.number("vision.patch_size") or 1)
     # Encoders of any resolution take more patches than their nominal size. Audio comes in 3,000 frames.
@@ -41,7 +42,8 @@ def projector_margin(metadata: dict[str, object]) -> int:
         if width := shape.number(f"{kind}.embedding_length"):
             inner = max(shape.number(f"{kind}.feed_forward_length"), shape.number(f"{kind}.projection_dim"))
             pixels = 6 * shape.number(f"{kind}.patch_size") ** 2
-            sizes.append(patches * (6 * width + 2 * inner + pixels))
+            heads = 0 if usage.uses_flash_attention else shape.number(f"{kind}.attention.head_count")
+            sizes.append(patches * (6 * width + 2 * inner + pixels + heads * patches))
     return _margin(max(sizes))
 
 

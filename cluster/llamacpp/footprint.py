@@ -51,7 +51,7 @@ def companions(draft: Model | None, projector: Model | None, usage: Usage, conte
         needed, margin = sum(sizes.weights) + sum(sizes.cache) + sizes.per_device, sizes.compute_with_output
     if projector:
         needed += Shape(projector).size
-        margin += projector_margin(projector["metadata"])
+        margin += projector_margin(projector["metadata"], usage)
     return needed, margin
 
 

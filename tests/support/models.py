@@ -13,7 +13,7 @@ WEIGHTS = {np.float16: NOISE.astype(np.float16).tobytes(), np.float32: NOISE.ast
 def write_model(
     path, architecture="llama", blocks=4, embedding=256, feed_forward=512, sparse=False, parts=1, **more
 ):
-    """Returns the first part. `more` is for `Layout`. A sparse model takes no room, and has zeros for weights."""
+    """Returns the first part. `more` is for `Layout`. A sparse model takes no room."""
     layout = Layout(architecture, blocks, embedding, feed_forward, **more)
     metadata = {f"{architecture}.{key}": value for key, value in layout.metadata.items()}
     return write_gguf(
