@@ -17,7 +17,7 @@ CONTEXT = 8000
 ROUNDING = 0.006 * MIB  # The log has two decimals.
 MOE = {"architecture": "deepseek2", "experts": 8, "dense_blocks": 1}
 WINDOWED = {"architecture": "gemma3", "blocks": 8, "window": 512, "tied": True}
-WIDE = {"embedding": 2048, "feed_forward": 8192, "heads": 16, "kv_heads": 4, "vocabulary": 32000, "blocks": 3}
+WIDE = {"embedding": 2048, "feed_forward": 8192, "heads": 16, "kv_heads": 4, "vocabulary": 8000, "blocks": 3}
 CASES = {
     "dense": ({"rope_freqs": True}, ""),
     "tied, in parts": ({"tied": True, "parts": 3}, ""),
