@@ -33,6 +33,7 @@ class Build(TypedDict):
     protocol: list[int] | None  # a head that stands alone reveals no patch number
     cuda: str | None  # the runtime that it was built for
     devices: list[output.Device]
+    unified: list[str]  # devices whose memory is the host's RAM
     libraries: list[str]
 
 
@@ -81,6 +82,7 @@ def _describe(path: str, listing: str, libraries: list[str], env: dict[str, str]
         "protocol": None,
         "cuda": cuda[1] if cuda else None,
         "devices": output.devices(listing),
+        "unified": output.unified_devices(listing),
         "libraries": sorted(os.path.basename(library) for library in own),
     }
 

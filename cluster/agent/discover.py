@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Iterator, TypedDict
 
-from cluster.agent import builds, hardware
+from cluster.agent import builds, hardware, memory
 from cluster.agent.errors import AgentError
 from cluster.llamacpp import binaries, gguf
 
@@ -85,6 +85,6 @@ def look(pynvml: str) -> Found:
         "folder": os.path.dirname(build["path"]) if build else None,
         "gpus": [f"{name} ({total / (1 << 30):.0f} GiB)" for name, total in gpus],
         "gpu_memory": sum(total for _, total in gpus),
-        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        "memory": memory.ram()["total"],
         "models": _models(),
     }

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Iterator, TypedDict
 
-from cluster.agent import api, builds, hardware, network
+from cluster.agent import api, builds, hardware, memory, network
 from cluster.agent.errors import AgentError
 from cluster.agent.nvml import Nvidia
 from cluster.llamacpp import binaries, gguf
@@ -17,6 +17,8 @@ PORTS_TRIED = 200
 
 class HeadQuestion(TypedDict):
     model: str
+    draft: str | None
+    projector: str | None
     args: list[str]
     env: dict[str, str]
     key_file: str | None
@@ -38,6 +40,8 @@ class Question(TypedDict):
 class HeadFacts(TypedDict):
     build: builds.HeadBuild
     model: gguf.Model
+    draft: gguf.Model | None
+    projector: gguf.Model | None
     inputs: str  # a fingerprint of the model and the key file
     key_file: str | None
     port_error: str | None
@@ -45,6 +49,7 @@ class HeadFacts(TypedDict):
 
 class Facts(TypedDict):
     cores: int
+    memory: memory.Memory
     nvidia: Nvidia | None
     amd_gpus: int
     worker: builds.Build | None
@@ -65,11 +70,11 @@ def _missing(folder: str | None, names: tuple[str, ...], fix: str) -> AgentError
     return AgentError(f"There is no {' or '.join(names[:2])} {where}.", fix)
 
 
-def _read_model(path: str) -> gguf.Model:
+def _read_model(path: str, setting: str) -> gguf.Model:
     try:
         return gguf.read_model(full_path(path))
     except gguf.BadModel as error:
-        raise AgentError(f"The model {error}", "Set llama_model to a whole GGUF file on this host.") from None
+        raise AgentError(f"The model {error}", f"Set {setting} to a whole GGUF file on this host.") from None
 
 
 def gather(question: Question) -> Facts:
@@ -97,10 +102,12 @@ def gather(question: Question) -> Facts:
             raise _missing(folder, binaries.WORKER_NAMES, fix)
         worker = builds.probe_worker(path, {**question["env"], **order})
     if asked:
-        model, build = None, None
+        model, draft, projector, build = None, None, None, None
         key_file = full_path(asked["key_file"]) if asked["key_file"] else None
         with noted():
-            model = _read_model(asked["model"])
+            model = _read_model(asked["model"], "llama_model")
+            draft = _read_model(asked["draft"], "--model-draft") if asked["draft"] else None
+            projector = _read_model(asked["projector"], "--mmproj") if asked["projector"] else None
         with noted():
             api.read_key(key_file)
         with noted():
@@ -112,7 +119,14 @@ def gather(question: Question) -> Facts:
             head = HeadFacts(
                 build=build,
                 model=model,
-                inputs=builds.fingerprint([*model["paths"], *filter(None, [key_file])]),
+                draft=draft,
+                projector=projector,
+                inputs=builds.fingerprint(
+                    [
+                        *(path for each in (model, draft, projector) if each for path in each["paths"]),
+                        *filter(None, [key_file]),
+                    ]
+                ),
                 key_file=key_file,
                 port_error=network.bind_error(asked["address"], asked["port"]),
             )
@@ -121,6 +135,7 @@ def gather(question: Question) -> Facts:
     ports = range(question["base_port"], min(question["base_port"] + PORTS_TRIED, 65536))
     return {
         "cores": hardware.cores(),
+        "memory": memory.ram(),
         "nvidia": nvidia,
         "amd_gpus": hardware.amd_gpus(),
         "worker": worker,

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import TypedDict
 
-from cluster.agent import api, files, processes, records
+from cluster.agent import api, files, memory, processes, records
 from cluster.agent.records import Member, Program, Started
 from cluster.agent.sockets import Socket, sockets_of
 from cluster.llamacpp import output
@@ -22,6 +22,7 @@ class Process(TypedDict):
     ended: str | None
     uptime: float
     cpu_seconds: float
+    memory: int
     sockets: list[Socket]
 
 
@@ -51,6 +52,7 @@ def look(entry: Started, table: list[processes.Status]) -> Process:
         "ended": ended,
         "uptime": time.time() - entry["started_at"],
         "cpu_seconds": sum(status.cpu_seconds for status in group),
+        "memory": sum(memory.held_by(status.pid) for status in group),
         "sockets": sockets_of([status.pid for status in group]),
     }
 

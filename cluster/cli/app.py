@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cluster import __version__
-from cluster.cli import down, execute, init, inventory, restart, schema, status, up
+from cluster.cli import down, execute, init, inventory, plan, restart, schema, status, up
 from cluster.errors import BadInput, Failure
 
 INTERRUPTED = 130
@@ -24,6 +24,7 @@ for command in (
     up.up,
     status.status,
     down.down,
+    plan.plan,
     restart.restart,
     init.init,
     inventory.inventory,

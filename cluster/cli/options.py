@@ -40,3 +40,7 @@ TargetOption = Annotated[
 Pattern = Annotated[
     str, Argument(metavar="PATTERN", help="Hosts of the cluster, as in Ansible: all, head, 'workers:!old'.")
 ]
+Replan = Annotated[bool, Option("--replan", help="Plan afresh, even if that means a reload.")]
+NoMemoryCheck = Annotated[
+    bool, Option("--no-memory-check", help="Go on even if the model does not seem to fit.")
+]

@@ -3,12 +3,15 @@ from typing import Annotated
 from typer import Option
 
 from cluster.cli import options
+from cluster.cli.plan import plan
 
 
 def up(
     inventory: options.Inventory,
     extra: options.Extra = None,
-    replan: Annotated[bool, Option("--replan", help="Plan afresh, even if that means a reload.")] = False,
+    check: Annotated[bool, Option("--check", help="Change nothing: the same as `rpcctl plan`.")] = False,
+    replan: options.Replan = False,
+    no_memory_check: options.NoMemoryCheck = False,
     no_rollback: Annotated[bool, Option("--no-rollback", help="Leave a failed change as it is.")] = False,
     playbook: options.Playbook = None,
     ask_pass: options.AskPass = False,
@@ -31,10 +34,17 @@ def up(
     from cluster.report.terminal import Terminal
     from cluster.report.up import report_up
 
+    if check:
+        plan(inventory, extra, replan, no_memory_check, ask_pass=ask_pass, as_json=as_json)
+        return
     terminal = Terminal()
     cluster = load(inventory, extra or (), terminal)
     with connected(terminal, ask_pass) as fleet:
         result = runner.up(
-            fleet, cluster, Options(replan=replan, rollback=not no_rollback, playbook=playbook)
+            fleet,
+            cluster,
+            Options(
+                replan=replan, rollback=not no_rollback, playbook=playbook, check_memory=not no_memory_check
+            ),
         )
     report_up(terminal, result, as_json)

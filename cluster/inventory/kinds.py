@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from cluster.units import bytes_of
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -104,6 +106,19 @@ def _environment(value: Any) -> dict[str, str]:
     return {name: "" if text is None else _text(text) for name, text in value.items()}
 
 
+def _amount(value: Any) -> str:
+    bytes_of(text := _text(value), 1)
+    return text
+
+
+def for_each_device(expected: str, parse: Callable[[Any], Any]) -> Kind:
+    return Kind(
+        f"{expected}, or a list with one for each device",
+        lambda value: tuple(map(parse, _items(value))),
+        _ONE_OR_LIST,
+    )
+
+
 def _filled(value: Any) -> str:
     if not (text := _text(value)).strip():
         raise ValueError
@@ -121,3 +136,4 @@ ADDRESS = matching("a host name or an address, without a port", r"\w[\w.-]*|[\w.
 DEVICES = Kind("`auto`, `none`, or a list of different indices, UUIDs or ggml names", _devices, _ONE_OR_LIST)
 ARGUMENTS = Kind("a list of arguments, or one string with its quotes closed", _arguments, _ONE_OR_LIST)
 ENVIRONMENT = Kind("a mapping of names to values", _environment, {"type": ["object", "array", "string"]})
+AMOUNT = Kind("an amount such as `6GiB` or `80%`", _amount, {"type": "string"})

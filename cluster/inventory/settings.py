@@ -54,6 +54,9 @@ class Settings:
         kinds.choice("build", "protocol"),
         "Whether all hosts must have the same commit, or only the same protocol.",
     )
+    rpc_placement: str = _variable(
+        "all", "cluster", kinds.choice("all", "fewest"), "Use all GPUs, or the fewest devices that fit."
+    )
 
     llama_model: str | None = _variable(
         None, "head", kinds.PATH, "A GGUF file on the head, or `hf:ORG/REPO`.", "required"
@@ -61,7 +64,11 @@ class Settings:
     llama_host: str = _variable("127.0.0.1", "head", kinds.ADDRESS, "The address where the API listens.")
     llama_port: int = _variable(8080, "head", kinds.PORT, "The API's port.")
     llama_ctx_size: int | None = _variable(
-        None, "head", kinds.number(1, 1 << 30), "Tokens of context.", "16,384, or the model's own if less"
+        None,
+        "head",
+        kinds.number(1, 1 << 30),
+        "Tokens of context.",
+        "the most that fits, up to 16,384 and the model's own",
     )
     llama_parallel: int | None = _variable(
         None, "head", kinds.number(1, 256), "Requests served at once.", "llama-server's"
@@ -93,6 +100,26 @@ class Settings:
     )
     rpc_threads: int | None = _variable(
         None, "host", kinds.number(1, 4096), "Threads for each CPU worker.", "the cores, shared out"
+    )
+    rpc_layers: tuple[int, ...] = _variable(
+        (),
+        "host",
+        kinds.for_each_device("a whole number", kinds.number(0, 4096).parse),
+        "Exactly this many blocks on each device of this host.",
+        "planned",
+    )
+    rpc_memory: tuple[str, ...] = _variable(
+        (),
+        "host",
+        kinds.for_each_device(kinds.AMOUNT.expected, kinds.AMOUNT.parse),
+        "The most memory to use on each device of this host.",
+        "what is free",
+    )
+    rpc_mode: str = _variable(
+        "per-gpu",
+        "host",
+        kinds.choice("per-gpu", "per-host"),
+        "A worker for each GPU, or one for all of this host's.",
     )
     rpc_address: str | None = _variable(
         None,

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-_PLANNED = "rpcctl plans that from rpc_devices."
+_PLANNED = "rpcctl plans that: use rpc_devices, rpc_layers or rpc_memory."
 _LOGGED = "rpcctl reads the head's log to prove the placement."
 _SECRET = "It would show in `ps` and in records: use llama_api_key_file."
 _MODEL = "Use llama_model."

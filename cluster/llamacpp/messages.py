@@ -44,7 +44,7 @@ KNOWN = (
     Known(
         r"out of memory|OutOfDeviceMemory|failed to allocate|unable to allocate|insufficient memory",
         "its share does not fit in its memory",
-        "Lower llama_ctx_size, or add a device.",
+        "Lower llama_ctx_size or its rpc_memory, or add a device.",
     ),
     OTHER_PROTOCOL,
     Known(r"\[create_node\] invalid data ptr", "the builds are mixed or faulty", _SAME_BUILD),

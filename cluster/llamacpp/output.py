@@ -31,6 +31,15 @@ def devices(text: str) -> list[Device]:
     ]
 
 
+def unified_devices(text: str) -> list[str]:
+    """Apple's GPUs, and those built into a processor, as Vulkan and ROCm announce them."""
+    vulkan = [f"Vulkan{index}" for index in re.findall(r"ggml_vulkan: (\d+) = .*\buma: 1", text)]
+    rocm = [
+        f"ROCm{index}" for index in re.findall(r"Device (\d+): .*\bgfx(?:90c|103[356]|1103|115\d)\b", text)
+    ]
+    return vulkan + rocm + [each["name"] for each in devices(text) if each["description"].startswith("Apple")]
+
+
 def banner_protocol(text: str) -> list[int] | None:
     found = re.search(r"Starting RPC server v(\d+)\.(\d+)\.(\d+)", text)
     return [int(part) for part in found.groups()] if found else None

@@ -20,7 +20,17 @@ class Placement(TypedDict):
     first_layer: int
     layers: int
     output: bool
+    # Estimates, in bytes.
     weights: int
+    cache: int
+    compute: int
+
+
+class Choices(TypedDict):
+    """What else was decided by free memory, and so is kept together with the shares."""
+
+    companion: str | None  # the device of a draft model and a projector; None for the head's CPU
+    prompt_cache: int | None  # MiB, where llama-server's own limit is too much
 
 
 class Deployment(TypedDict):
@@ -29,7 +39,10 @@ class Deployment(TypedDict):
     model: str
     blocks: int
     context: int
+    choices: Choices
     offloaded: int
+    on_cpu: int  # bytes
+    companions: int  # bytes
     placements: list[Placement]
     programs: dict[str, list[Program]]
 

@@ -1,14 +1,16 @@
 """Which devices each host offers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from cluster.agent.builds import Build
 from cluster.agent.facts import Facts
+from cluster.agent.memory import Memory
 from cluster.errors import BadInput, Failure, Problem, Refusal
 from cluster.inventory.model import Host
 from cluster.llamacpp.binaries import PREFERRED_BACKENDS, backend_of, is_gpu
 from cluster.planning.survey import Survey
-from cluster.units import count, natural
+from cluster.units import bytes_of, count, natural
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,14 @@ class Device:
     free: int
     uuid: str | None = None
     is_local: bool = False  # the head uses it directly
+    pool: str | None = None  # the machine whose RAM it draws on
+    sharers: int = 1
+    exactly: int | None = None  # blocks, from rpc_layers
+
+    @property
+    def due(self) -> int:
+        """Its free memory, or its even share of a pool."""
+        return self.free // self.sharers
 
     @property
     def is_gpu(self) -> bool:
@@ -39,26 +49,35 @@ class Device:
         return f"{self.host.name}/{self.label}"
 
 
-def _listed_gpus(host: Host, build: Build, facts: Facts, is_local: bool) -> list[Device]:
-    listed = [device for device in build["devices"] if is_gpu(device["name"])]
-    cards = facts["nvidia"]["gpus"] if facts["nvidia"] else []
+def ram_of(survey: Survey, host: Host) -> Memory:
+    """What the running cluster holds will be free again before the new one loads."""
+    memory = survey.facts[host.name]["memory"]
+    return memory | {
+        "available": min(memory["total"], memory["available"] + survey.held_ram[survey.place(host)])
+    }
+
+
+def _listed_gpus(survey: Survey, host: Host, build: Build, is_local: bool) -> list[Device]:
+    nvidia = survey.facts[host.name]["nvidia"]
     # The probe showed CUDA the cards by UUID in NVML's order. CUDA stops at the first that it cannot use.
-    found = []
-    for device in listed:
-        name = device["name"]
+    cards, found = nvidia["gpus"] if nvidia else [], []
+    for listed in (each for each in build["devices"] if is_gpu(each["name"])):
+        name, total, free = listed["name"], listed["total"], listed["free"]
         index = int(name.removeprefix(backend_of(name)) or 0)
         card = cards[index] if backend_of(name) == "CUDA" and index < len(cards) else None
-        free = min(device["free"], card["free"]) if card and card["free"] is not None else device["free"]
+        pool = None
+        if name in build["unified"] or (card and card["total"] is None) or not total:
+            ram, pool = ram_of(survey, host), survey.place(host)
+            total = total or ram["total"]
+            free = min(
+                total, ram["available"] + survey.held_on_gpus.get(f"{host.name}/{name}", 0) * bool(card)
+            )
+        else:
+            free = min(free, card["free"]) if card and card["free"] is not None else free
+            free = min(total, free + survey.held_on_gpus.get(f"{host.name}/{name}", 0))
         found.append(
             Device(
-                host,
-                name,
-                index,
-                device["description"],
-                device["total"],
-                free,
-                card and card["uuid"],
-                is_local,
+                host, name, index, listed["description"], total, free, card and card["uuid"], is_local, pool
             )
         )
     return found
@@ -110,26 +129,60 @@ def _choose(host: Host, gpus: list[Device]) -> list[Device]:
                 what, "Name one of those." if gpus else "Its build sees none: use `none`.", host.name, listing
             )
         chosen += matches
-    return [gpu for gpu in gpus if gpu in chosen]
+    return list(dict.fromkeys(chosen))
 
 
-def _of_host(survey: Survey, host: Host) -> list[Device]:
+def _one_each(host: Host, variable: str, devices: list[Device]) -> list[Any]:
+    values = list(getattr(host.settings, variable)) or [None]
+    if devices and len(values) not in (1, len(devices)):
+        what = (
+            f"{variable} has {len(values)} values, for {count(len(devices), 'device')}{host.where(variable)}."
+        )
+        raise BadInput(
+            what,
+            f"Give one value, or one for each of {', '.join(each.label for each in devices)}.",
+            host.name,
+        )
+    return values if len(values) == len(devices) else values[:1] * len(devices)
+
+
+def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
     facts, is_head = survey.facts[host.name], host is survey.cluster.head
     gpus: list[Device] = []
     if host.settings.rpc_devices != "none":
         build = survey.head_build if is_head else survey.worker_build(host)
-        gpus = _listed_gpus(host, build, facts, is_head)
+        gpus = _listed_gpus(survey, host, build, is_head)
         _check_usable(host, build, facts, gpus)
         gpus = _choose(host, gpus)
-    wanted = host.settings.rpc_cpu_workers
-    workers = (int(not gpus) if wanted is None else wanted) if host in survey.cluster.workers else 0
-    cpus = []
-    for index in range(workers):
-        cpu = next(device for device in survey.worker_build(host)["devices"] if device["name"] == "CPU")
-        cpus.append(
-            Device(host, "CPU", index, cpu["description"], cpu["total"] // workers, cpu["free"] // workers)
+    wanted, ram = host.settings.rpc_cpu_workers, ram_of(survey, host)
+    workers = (
+        (int(not gpus) if wanted is None else wanted) if not is_head or host in survey.cluster.workers else 0
+    )
+    cpus = [
+        Device(host, "CPU", index, "CPU", ram["total"], ram["available"], pool=survey.place(host))
+        for index in range(workers)
+    ]
+
+    devices, sharers = [], sum(each.pool is not None for each in gpus + cpus)
+    for device, blocks, amount in zip(
+        gpus + cpus,
+        *(_one_each(host, name, gpus + cpus) for name in ("rpc_layers", "rpc_memory")),
+        strict=True,
+    ):
+        ceiling = (
+            min(device.total, bytes_of(amount, device.total)) if amount and with_ceilings else device.total
         )
-    return cpus + gpus
+        is_sharing = device.pool and ceiling * sharers > device.free
+        devices.append(
+            replace(
+                device,
+                total=ceiling,
+                free=min(ceiling, device.free),
+                sharers=sharers if is_sharing else 1,
+                exactly=blocks,
+            )
+        )
+    return sorted(devices, key=lambda each: (each.is_gpu, each.backend, each.index))
 
 
 def _check_distinct(survey: Survey, devices: list[Device]) -> None:
@@ -146,21 +199,34 @@ def _check_distinct(survey: Survey, devices: list[Device]) -> None:
             )
 
 
-def find_devices(survey: Survey) -> list[Device]:
+def find_devices(survey: Survey, with_ceilings: bool = True) -> list[Device]:
     """In the order that layers pass through them: by host name, CPUs' hosts first and the head last."""
     by_host: list[list[Device]] = []
     failures: list[Failure] = []
     for host in survey.cluster.hosts.values():
         try:
-            by_host.append(_of_host(survey, host))
+            by_host.append(_of_host(survey, host, with_ceilings))
         except Failure as failure:
             failures.append(failure)
     if failures:
         problems: list[Problem] = [problem for failure in failures for problem in failure.problems]
         raise type(failures[0]).of(problems)
     by_host = [devices for devices in by_host if devices]
+    # Names of one machine stay together, since they draw on the same RAM.
+    first_names = {
+        survey.place(host): natural(name)
+        for name, host in sorted(
+            survey.cluster.hosts.items(), key=lambda item: natural(item[0]), reverse=True
+        )
+    }
     by_host.sort(
-        key=lambda each: (each[-1].is_local, each[-1].is_gpu, natural(each[0].host.name), each[0].host.name)
+        key=lambda each: (
+            each[-1].is_local,
+            each[-1].is_gpu,
+            first_names[survey.place(each[0].host)],
+            natural(each[0].host.name),
+            each[0].host.name,
+        )
     )
     devices = [device for devices in by_host for device in devices]
     _check_distinct(survey, devices)

@@ -1,32 +1,188 @@
-"""Shares a model's layers out among devices."""
+"""Chooses the devices and the context, and so the shares."""
 
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from enum import IntEnum
 
+from cluster.errors import BadInput, Problem, Refusal
+from cluster.llamacpp import dialect
+from cluster.llamacpp.binaries import MAX_BACKENDS
 from cluster.llamacpp.shape import Shape
+from cluster.planning import cap
+from cluster.planning.budget import Budget, Fit
 from cluster.planning.devices import Device
+from cluster.units import count, size
+
+LARGEST_DEFAULT_CONTEXT = 16384
+# Below this, slower devices are brought in before the default context shrinks further.
+SMALLEST_GOOD_CONTEXT = 4096
+CONTEXT_STEP = 256
 
 
-@dataclass(frozen=True)
-class Share:
-    device: Device
-    layers: int
-    output: bool = False
+class Reach(IntEnum):
+    """How far the model may spread."""
+
+    FIRST_CHOICE = 0  # the GPUs, or the CPU workers where there are none
+    CPU_WORKERS = 1
+    HEAD_CPU = 2
 
 
-def candidates(devices: list[Device], shape: Shape) -> list[Device]:
-    """Beside GPUs, CPU workers take part only if the GPUs cannot hold the model."""
-    gpus = [device for device in devices if device.is_gpu]
-    return gpus if sum(gpu.free for gpu in gpus) > shape.size else devices
+class Chooser:
+    def __init__(self, budget: Budget, devices: list[Device]) -> None:
+        self.budget, self.settings = budget, budget.survey.cluster.settings
+        self.shape = Shape(budget.survey.head["model"])
+        self.devices = [device for device in devices if device.exactly != 0]
+        self.accelerators = dialect.accelerators(budget.survey.head_build)
+        self.limit = MAX_BACKENDS - cap.backends(0, self.accelerators)
+        self.fixed = [device for device in self.devices if device.exactly]
+        has_gpus = any(device.is_gpu for device in self.devices)
+        self.first_choice = [
+            device for device in self.devices if device.is_gpu or device.exactly or not has_gpus
+        ]
+        # The best first. Among equals the head's own win, as they cost no hop.
+        self.ranked = sorted(
+            self.devices, key=lambda each: (not each.exactly, not each.is_gpu, -each.due, not each.is_local)
+        )
+        self.order = {device.id: index for index, device in enumerate(devices)}
+
+    def _attempt(self, chosen: list[Device], context: int, with_margin: bool, **how: bool) -> Fit | None:
+        return self.budget.attempt(
+            sorted(chosen, key=lambda each: self.order[each.id]), context, with_margin, **how
+        )
+
+    def _most(self, reach: Reach) -> list[Device]:
+        return self.ranked[
+            : min(self.limit, len(self.first_choice if reach == Reach.FIRST_CHOICE else self.ranked))
+        ]
+
+    def _holds(
+        self, chosen: list[Device], context: int, with_margin: bool, reach: Reach = Reach.FIRST_CHOICE
+    ) -> bool:
+        fit = self._attempt(chosen, context, with_margin)
+        return fit is not None and fit.spare_ram >= 0 and (fit.is_whole or reach == Reach.HEAD_CPU)
+
+    def fits(self, context: int, with_margin: bool, reach: Reach = Reach.HEAD_CPU) -> bool:
+        return self._holds(self._most(reach), context, with_margin, reach)
+
+    def largest_context(self, most: int, with_margin: bool, reach: Reach) -> int:
+        """0 if none fits."""
+        if self.fits(most, with_margin, reach):
+            return most
+        return CONTEXT_STEP * _last_true(
+            most // CONTEXT_STEP, lambda steps: self.fits(steps * CONTEXT_STEP, with_margin, reach)
+        )
+
+    def default_context(self) -> int:
+        most = min(LARGEST_DEFAULT_CONTEXT, self.shape.trained_context or LARGEST_DEFAULT_CONTEXT)
+        for reach in Reach:
+            if self.fits(min(most, SMALLEST_GOOD_CONTEXT), True, reach):
+                return self.largest_context(most, True, reach)
+        small = self.largest_context(most, True, Reach.HEAD_CPU)
+        return (
+            small
+            or min(SMALLEST_GOOD_CONTEXT, self.largest_context(most, False, Reach.HEAD_CPU))
+            or min(most, CONTEXT_STEP)
+        )
+
+    def fewest(self, context: int, with_margin: bool, least: int = 0) -> list[Device]:
+        """The shortest start of the ranking that holds the whole model, or else all that the cap allows."""
+        most = self._most(Reach.CPU_WORKERS)
+        lengths = range(max(least, len(self.fixed), 1), len(most) + 1)
+        chosen = next(
+            (most[:length] for length in lengths if self._holds(most[:length], context, with_margin)), most
+        )
+        for local in (each for each in self.ranked if each.is_local and each not in chosen):
+            remote = [each for each in chosen if not each.is_local and not each.exactly]
+            swapped = [local if remote and each is remote[-1] else each for each in chosen]
+            chosen = swapped if self._holds(swapped, context, with_margin) else chosen
+        return chosen
+
+    def _check_requests(self) -> None:
+        cap.check(
+            self.first_choice if self.settings.rpc_placement == "all" else self.fixed, self.accelerators
+        )
+        if (asked := sum(device.exactly or 0 for device in self.fixed)) > self.shape.blocks:
+            listing = "\n".join(
+                f"{each.id}: {each.exactly}{each.host.where('rpc_layers')}" for each in self.fixed
+            )
+            raise BadInput(
+                f"rpc_layers asks for {asked} blocks, and the model has {self.shape.blocks}.",
+                "Lower it.",
+                detail=listing,
+            )
+
+    def choose(self, check_memory: bool) -> tuple[Fit, list[Problem]]:
+        self._check_requests()
+        context = self.settings.llama_ctx_size or self.default_context()
+        least = len(self.first_choice) if self.settings.rpc_placement == "all" else 0
+        warnings, with_margin = [], self.fits(context, True)
+        if with_margin or self.fits(context, False):
+            fit = self._attempt(self.fewest(context, with_margin, least), context, with_margin, balance=True)
+            if fit and fit.spare_ram < 0:
+                fit = self._attempt(self._most(Reach.HEAD_CPU), context, with_margin)
+            if not with_margin:
+                what = "The weights and the KV cache fit, but not the margin for compute buffers."
+                warnings.append(
+                    Problem(what, "If the load runs out of memory, lower llama_ctx_size or add a device.")
+                )
+        elif check_memory:
+            raise self._refusal(context)
+        else:
+            fit = self._attempt(
+                self._most(Reach.FIRST_CHOICE), context, False, balance=True, is_unlimited=True
+            )
+            warnings.append(Problem("The model does not seem to fit, and the memory check is off."))
+        assert fit
+        if self.devices and not fit.is_whole:
+            left = self.shape.blocks - sum(share.layers for share in fit.shares)
+            what = (
+                f"{count(left, 'block') if left else 'The output layer'} will stay on the head's CPU, "
+                "which is slower."
+            )
+            warnings.append(Problem(what, "Add a device, or lower llama_ctx_size."))
+        if caveat := self.budget.footprint(context).caveat:
+            warnings.append(Problem(f"The memory estimate is rough. {caveat}"))
+        return fit, warnings
+
+    def _refusal(self, context: int) -> Refusal:
+        needs, most = self.budget.footprint(context), self._most(Reach.HEAD_CPU)
+        fit, ways = self._attempt(most, context, False), []
+        if fit is None:
+            tight = next(
+                (each for each in self.fixed if not self._attempt([each], context, False)), self.fixed[0]
+            )
+            what = (
+                f"{tight.name} has {size(tight.free)} free, too little for the "
+                f"{tight.exactly} blocks of rpc_layers."
+            )
+            return Refusal(
+                what,
+                f"Nothing was started. Lower it{tight.host.where('rpc_layers')}, or pass --no-memory-check.",
+                tight.host.name,
+            )
+        if smaller := self.largest_context(context, True, Reach.HEAD_CPU) or self.largest_context(
+            context, False, Reach.HEAD_CPU
+        ):
+            ways.append(f"llama_ctx_size: {smaller}")
+        for kind in ("q8_0", "q4_0"):
+            usage = replace(self.budget.usage, key_type=kind, value_type=kind)
+            if Chooser(Budget(self.budget.survey, usage), self.devices).fits(context, False):
+                ways.append(f"llama_args: --cache-type-k {kind} --cache-type-v {kind}")
+                break
+        ways.append(f"{size(-fit.spare_ram)} more memory, or a quantisation that is so much smaller")
+        on_devices = sum(each.due for each in most if each.pool != self.budget.head_pool)
+        return Refusal(
+            f"The model does not fit: it is {size(-fit.spare_ram)} short.",
+            "Nothing was started. To try anyway, pass --no-memory-check. It would fit with one of:\n"
+            + "\n".join(f"  {way}" for way in ways),
+            detail=f"needed: {size(self.shape.size)} of weights + {size(sum(needs.cache))} of KV cache"
+            f" for {context} tokens\n"
+            f"free:   {size(on_devices)} on {count(len(most), 'device')}"
+            f" + {size(self.budget.head_room())} of the head's RAM",
+        )
 
 
-def split(devices: list[Device], shape: Shape) -> list[Share]:
-    """Each device gets a block, and the rest go by free memory. The output layer goes on the last."""
-    largest = sorted(devices, key=lambda device: -device.free)[: shape.blocks]
-    slots = {device: 1 for device in devices if device in largest}
-    if not slots:
-        return []
-    *_, last = slots
-    slots[last] += 1
-    for _ in range(shape.blocks - len(slots)):
-        slots[max(slots, key=lambda device: device.free / (slots[device] + 1))] += 1
-    return [Share(device, count - (device is last), device is last) for device, count in slots.items()]
+def _last_true(most: int, holds: Callable[[int], bool]) -> int:
+    """The largest number from 1 to `most` that holds, or 0."""
+    return bisect_left(range(1, most + 1), True, key=lambda number: not holds(number))

@@ -3,22 +3,33 @@
 from collections import Counter
 
 from cluster.agent.records import Program
+from cluster.errors import Refusal
 from cluster.llamacpp import dialect
-from cluster.llamacpp.shape import Shape
 from cluster.planning import addresses, programs
-from cluster.planning.deployment import Deployment, Placement, endpoint_of
+from cluster.planning.budget import Budget, Share
+from cluster.planning.deployment import Choices, Deployment, Placement, endpoint_of
 from cluster.planning.devices import Device
-from cluster.planning.layers import Share
 from cluster.planning.survey import Survey
 
 
-def _workers(survey: Survey, templates: programs.Templates, devices: list[Device]) -> dict[Device, Program]:
+def _worker_name(survey: Survey, device: Device) -> str:
+    host = device.host
+    if not device.is_gpu or host.settings.rpc_mode == "per-gpu":
+        return f"worker-{device.label}"
+    if (survey.worker_build(host)["protocol"] or [0])[0] < 3:
+        fix = f"Use a newer llama.cpp, or rpc_mode: per-gpu{host.where('rpc_mode')}."
+        raise Refusal("Before protocol 3, a worker serves only one device.", fix, host.name)
+    return "worker-GPUs"
+
+
+def _workers(survey: Survey, templates: programs.Templates, devices: list[Device]) -> dict[str, Program]:
+    """By device id."""
     groups: dict[tuple[str, str], list[Device]] = {}
     for device in devices:
-        groups.setdefault((device.host.name, f"worker-{device.label}"), []).append(device)
+        groups.setdefault((device.host.name, _worker_name(survey, device)), []).append(device)
     ports = addresses.assign_ports(survey, [(group[0].host, name) for (_, name), group in groups.items()])
     cpu_workers = Counter(survey.place(device.host) for device in devices if not device.is_gpu)
-    served: dict[Device, Program] = {}
+    served: dict[str, Program] = {}
     for key, group in groups.items():
         host = group[0].host
         cores = survey.facts[host.name]["cores"] // max(1, cpu_workers[survey.place(host)])
@@ -26,50 +37,71 @@ def _workers(survey: Survey, templates: programs.Templates, devices: list[Device
         program = programs.worker_program(
             survey, templates.worker, key[1], group, address, ports[key], threads
         )
-        served |= dict.fromkeys(group, program)
+        served |= {device.id: program for device in group}
     return served
 
 
+def _placement(
+    budget: Budget, share: Share, first: int, context: int, name: str, worker: Program | None
+) -> Placement:
+    needs, device = budget.footprint(context), share.device
+    slots = slice(first, first + share.layers + share.output)
+    return {
+        "id": device.id,
+        "host": device.host.name,
+        "device": device.name,
+        "name": name,
+        "worker": worker and worker["name"],
+        "endpoint": worker and endpoint_of(worker),
+        "first_layer": first,
+        "layers": share.layers,
+        "output": share.output,
+        "weights": sum(needs.weights[slots]) + needs.per_device,
+        "cache": sum(needs.cache[slots]),
+        "compute": budget.margin(device, context, share.output),
+    }
+
+
 def lay_out(
-    survey: Survey, templates: programs.Templates, shares: list[Share], context: int, basis: str
+    budget: Budget,
+    templates: programs.Templates,
+    shares: list[Share],
+    companion: Device | None,
+    context: int,
+    choices: Choices,
+    basis: str,
 ) -> Deployment:
-    shape, head = Shape(survey.head["model"]), survey.cluster.head.name
+    survey, needs = budget.survey, budget.footprint(context)
+    head, blocks = survey.cluster.head.name, len(needs.weights) - 1
     local = [share.device for share in shares if share.device.is_local]
+    local = [companion, *local] if companion and companion not in local else local
     served = _workers(survey, templates, [share.device for share in shares if not share.device.is_local])
-    names = dict(zip(local, programs.pin(local, True)[1], strict=True))
-    for index, (device, program) in enumerate(served.items()):
-        names[device] = dialect.rpc_device_name(survey.head_build, index, endpoint_of(program))
+    names = dict(zip((device.id for device in local), programs.pin(local, True)[1], strict=True))
+    for index, (device_id, program) in enumerate(served.items()):
+        names[device_id] = dialect.rpc_device_name(survey.head_build, index, endpoint_of(program))
 
     placements: list[Placement] = []
     by_host: dict[str, list[Program]] = {head: []}
-    first = shape.blocks - sum(share.layers for share in shares)
+    first = on_cpu = blocks - sum(share.layers for share in shares)
     for share in shares:
-        device, worker = share.device, served.get(share.device)
-        placements.append(
-            {
-                "id": device.id,
-                "host": device.host.name,
-                "device": device.name,
-                "name": names[device],
-                "worker": worker and worker["name"],
-                "endpoint": worker and endpoint_of(worker),
-                "first_layer": first,
-                "layers": share.layers,
-                "output": share.output,
-                "weights": shape.size * (share.layers + share.output) // (shape.blocks + 1),
-            }
-        )
+        worker = served.get(share.device.id)
+        placements.append(_placement(budget, share, first, context, names[share.device.id], worker))
         first += share.layers
-        if worker and worker not in by_host.setdefault(device.host.name, []):
-            by_host[device.host.name].append(worker)
-    by_host[head].append(programs.head_program(survey, templates.head, placements, local, context))
+        if worker and worker not in by_host.setdefault(share.device.host.name, []):
+            by_host[share.device.host.name].append(worker)
+    extras = programs.Extras(names[companion.id] if companion else "none", choices["prompt_cache"])
+    by_host[head].append(programs.head_program(survey, templates.head, placements, local, context, extras))
+    output_on_cpu = 0 if any(share.output for share in shares) else needs.on_cpu[-1]
     return {
         "basis": basis,
         "head": head,
         "model": survey.head["model"]["paths"][0],
-        "blocks": shape.blocks,
+        "blocks": blocks,
         "context": context,
+        "choices": choices,
         "offloaded": sum(share.layers + share.output for share in shares),
+        "on_cpu": needs.always_on_cpu + sum(needs.on_cpu[:on_cpu]) + output_on_cpu,
+        "companions": sum(budget.companions(context)),
         "placements": placements,
         "programs": by_host,
     }

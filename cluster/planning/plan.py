@@ -1,21 +1,23 @@
 """The plan: a plain value, and the source of every refusal that can be known in advance."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cluster.errors import BadInput, Problem
 from cluster.inventory.settings import VARIABLES
-from cluster.llamacpp import dialect
 from cluster.llamacpp.shape import Shape
-from cluster.planning import addresses, cap, layers, parity
-from cluster.planning.deployment import Deployment
+from cluster.planning import addresses, cap, parity
+from cluster.planning.budget import Budget, Fit, Share
+from cluster.planning.deployment import Choices, Deployment
 from cluster.planning.devices import Device, find_devices
-from cluster.planning.layers import Share
+from cluster.planning.layers import Chooser, Reach
 from cluster.planning.layout import lay_out
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
+from cluster.units import MIB
 
-LARGEST_DEFAULT_CONTEXT = 16384
+# llama-server's own limit on the prompts that it keeps in the head's RAM.
+USUAL_PROMPT_CACHE_MIB = 8192
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,18 @@ class Plan:
     deployment: Deployment
     builds: list[parity.Row]
     backends: int
+    devices: list[Device]
     spares: list[Device]
     warnings: list[Problem]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What else would be possible. It costs a search that `up` can do without."""
+
+    largest_context: int
+    fewest_devices: int
+    head_ram: int
 
 
 def _basis(survey: Survey, devices: list[Device]) -> str:
@@ -42,26 +54,12 @@ def _basis(survey: Survey, devices: list[Device]) -> str:
     return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
 
 
-def _with_own_memory(survey: Survey, devices: list[Device]) -> list[Device]:
-    """What the running cluster holds will be free again before the new one loads."""
-    proof = survey.ledger and survey.ledger["proof"]
-    if not proof or not any(each["api"] in ("ready", "busy") for each in survey.seen.values()):
-        return devices
-    held = {
-        each["id"]: sum(proof["buffers"].get(each["endpoint"] or each["name"], {}).values())
-        for each in proof["deployment"]["placements"]
-    }
-    return [
-        replace(device, free=min(device.total, device.free + held.get(device.id, 0))) for device in devices
-    ]
-
-
 def _running(survey: Survey) -> Deployment | None:
     return survey.ledger["deployment"] if survey.ledger and any(map(survey.living, survey.seen)) else None
 
 
-def _check_head(survey: Survey, shape: Shape) -> None:
-    head = survey.cluster.head
+def _check_head(survey: Survey) -> None:
+    head, shape = survey.cluster.head, Shape(survey.head["model"])
     if rejected := survey.head_build["rejected_args"]:
         what = f"llama-server rejects llama_args{head.where('llama_args')}."
         raise BadInput(what, f"See `{survey.head_build['path']} --help` there.", head.name, rejected)
@@ -74,35 +72,62 @@ def _check_head(survey: Survey, shape: Shape) -> None:
         raise BadInput(what, f"Set llama_model to the model itself{head.where('llama_model')}.", head.name)
 
 
+def _choices(budget: Budget, fit: Fit) -> Choices:
+    prompt_cache = None
+    if "--cache-ram" in budget.survey.head_build["flags"] and budget.usage.cache_ram is None:
+        # Left alone, it would grow to 8 GiB whether the head has that or not.
+        affordable = max(0, int(fit.spare_ram) // 2 // MIB // 64 * 64)
+        prompt_cache = affordable if affordable < USUAL_PROMPT_CACHE_MIB else None
+    return {"companion": fit.companion.id if fit.companion else None, "prompt_cache": prompt_cache}
+
+
 def make_plan(
-    survey: Survey, templates: Templates, replan: bool = False, keep: Deployment | None = None
+    survey: Survey,
+    templates: Templates,
+    replan: bool = False,
+    keep: Deployment | None = None,
+    check_memory: bool = True,
 ) -> Plan:
     """The shares of `keep`, or else of what runs, stay while its basis holds, unless `replan`."""
-    shape = Shape(survey.head["model"])
-    _check_head(survey, shape)
-    devices = _with_own_memory(survey, find_devices(survey))
+    _check_head(survey)
+    devices = find_devices(survey)
     builds = parity.rows(survey, devices)
     warnings = parity.check(survey, builds)
-    accelerators = dialect.accelerators(survey.head_build)
 
-    basis = _basis(survey, devices)
-    running = keep or _running(survey)
+    basis, budget, by_id = _basis(survey, devices), Budget(survey), {device.id: device for device in devices}
+    chooser, running = Chooser(budget, devices), keep or _running(survey)
     if running and running["basis"] == basis and not replan:
-        by_id = {device.id: device for device in devices}
         shares = [Share(by_id[each["id"]], each["layers"], each["output"]) for each in running["placements"]]
-        context = running["context"]
+        context, choices = running["context"], running["choices"]
     else:
-        taking_part = layers.candidates(devices, shape)
-        cap.check(taking_part, accelerators)
-        shares = layers.split(taking_part, shape)
-        default = min(LARGEST_DEFAULT_CONTEXT, shape.trained_context or LARGEST_DEFAULT_CONTEXT)
-        context = survey.cluster.settings.llama_ctx_size or default
+        fit, about_memory = chooser.choose(check_memory)
+        shares, context, choices = fit.shares, fit.context, _choices(budget, fit)
+        warnings += about_memory
     addresses.check_api_port(survey)
-    used = {share.device.id for share in shares}
+    used = {share.device.id for share in shares} | {choices["companion"]}
     return Plan(
-        deployment=lay_out(survey, templates, shares, context, basis),
+        deployment=lay_out(
+            budget, templates, shares, by_id.get(choices["companion"] or ""), context, choices, basis
+        ),
         builds=builds,
-        backends=cap.backends(len(shares), accelerators),
+        backends=cap.backends(len(shares), chooser.accelerators),
+        devices=devices,
         spares=[device for device in devices if device.id not in used],
         warnings=warnings,
+    )
+
+
+def outlook(survey: Survey, plan: Plan) -> Outlook:
+    chooser, target = Chooser(Budget(survey), plan.devices), plan.deployment
+    reach = Reach.CPU_WORKERS if target["offloaded"] > target["blocks"] else Reach.HEAD_CPU
+    if reach == Reach.CPU_WORKERS and all(
+        each["id"] in {first.id for first in chooser.first_choice} for each in target["placements"]
+    ):
+        reach = Reach.FIRST_CHOICE
+    return Outlook(
+        largest_context=chooser.largest_context(
+            chooser.shape.trained_context or target["context"], True, reach
+        ),
+        fewest_devices=len(chooser.fewest(target["context"], True)),
+        head_ram=int(chooser.budget.head_room()),
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from cluster.agent.records import HEAD, Program
 from cluster.errors import BadInput
@@ -21,6 +21,11 @@ class Templates:
     @classmethod
     def find(cls, beside: Path | None) -> Self:
         return cls(Template.find("head.j2", beside), Template.find("worker.j2", beside))
+
+
+class Extras(NamedTuple):
+    companion_device: str
+    prompt_cache: int | None
 
 
 def pin(devices: list[Device], has_cuda: bool) -> tuple[dict[str, str], list[str]]:
@@ -77,7 +82,12 @@ def worker_program(
 
 
 def head_program(
-    survey: Survey, template: Template, placements: list[Placement], local: list[Device], context: int
+    survey: Survey,
+    template: Template,
+    placements: list[Placement],
+    local: list[Device],
+    context: int,
+    extras: Extras,
 ) -> Program:
     given, build = survey.cluster.settings, survey.head_build
     endpoints = list(dict.fromkeys(each["endpoint"] for each in placements if each["endpoint"]))
@@ -102,6 +112,9 @@ def head_program(
             "threads": given.llama_threads,
             "key_file": survey.head["key_file"],
             "verbosity": flags.TRACE_LEVEL if build["has_trace_level"] and not sets_verbosity else None,
+            "has_draft": bool(survey.head["draft"]),
+            "has_projector": bool(survey.head["projector"]),
+            **extras._asdict(),
             "args": given.llama_args,
         }
     )

@@ -1,11 +1,14 @@
 """Everything that a plan is made from."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cluster.agent.builds import Build, HeadBuild
 from cluster.agent.facts import Facts, HeadFacts
 from cluster.agent.identity import Greeting
 from cluster.agent.observe import Observation, Process
+from cluster.agent.records import HEAD
 from cluster.inventory.model import Cluster, Host
 from cluster.planning.deployment import Ledger
 
@@ -39,3 +42,31 @@ class Survey:
     def living(self, host: str) -> dict[str, Process]:
         processes = self.seen[host]["processes"] if host in self.seen else {}
         return {name: process for name, process in processes.items() if process["state"] != "ended"}
+
+    @cached_property
+    def held_ram(self) -> Counter[str]:
+        """What the cluster's processes hold, by machine."""
+        held: Counter[str] = Counter()
+        for host in self.seen:
+            held[self.greetings[host]["place"]] += sum(each["memory"] for each in self.living(host).values())
+        return held
+
+    @cached_property
+    def held_on_gpus(self) -> dict[str, int]:
+        """By device id. A worker frees its buffers when the head leaves or falls asleep."""
+        proof = self.ledger and self.ledger["proof"]
+        if not proof:
+            return {}
+        held = {}
+        placements = proof["deployment"]["placements"]
+        for each in placements:
+            process = self.living(each["host"]).get(each["worker"] or HEAD)
+            is_attached = process and any(socket["state"] == "ESTABLISHED" for socket in process["sockets"])
+            is_loaded = (
+                is_attached if each["worker"] else process and self.seen[each["host"]]["api"] != "sleeping"
+            )
+            label = each["endpoint"] or each["name"]
+            compute = proof["buffers"].get(label, {}).get("compute", 0)
+            sharers = sum(label == other["endpoint"] for other in placements) or 1
+            held[each["id"]] = each["weights"] + each["cache"] + compute // sharers if is_loaded else 0
+        return held

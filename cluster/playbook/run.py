@@ -19,6 +19,7 @@ from cluster.progress import Progress
 class Options:
     replan: bool = False
     rollback: bool = True
+    check_memory: bool = True
     restart: bool = False
     forget: bool = False
     playbook: Path | None = None

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from cluster.agent.startup import QUESTION
 from cluster.inventory.model import Host
+from cluster.planning.changes import Changes
 from cluster.playbook.runner import UpResult
 from cluster.report.status import show_status
 from cluster.report.terminal import Terminal, plain, print_json
@@ -52,7 +53,7 @@ def _show(console: Console, result: UpResult) -> None:
     show_status(console, result.status)
     lines = [""]
     if spares := [device.id for device in result.plan.spares]:
-        lines.append(f"Not needed, so not started: {', '.join(spares)}.")
+        lines.append(f"Spares, not started: {', '.join(spares[:30])}{' and more' * (len(spares) > 30)}.")
     done = Counter(result.changes.values())
     summary = ", ".join(
         f"{count(number, 'process', 'processes')} {PAST[change]}" for change, number in done.items()
@@ -64,15 +65,17 @@ def _show(console: Console, result: UpResult) -> None:
         console.print(plain(line), soft_wrap=line.startswith(" "))
 
 
+def change_list(changes: Changes) -> list[dict[str, str]]:
+    return [{"host": host, "process": name, "change": change} for (host, name), change in changes.items()]
+
+
 def report_up(terminal: Terminal, result: UpResult, as_json: bool) -> None:
     if not as_json:
         _show(terminal.out, result)
         return
-    changes = [
-        {"host": host, "process": name, "change": change} for (host, name), change in result.changes.items()
-    ]
+
     extra = {
-        "changes": changes,
+        "changes": change_list(result.changes),
         "answer": result.answer,
         "builds": result.plan.builds,
         "warnings": terminal.warnings,

@@ -54,6 +54,7 @@ def test_sixteen_gpus_are_refused_and_fifteen_run(lab, gpus):
         "  4 GPUs on a (head) + 12 on b, c, d + the head's CPU\n"
         f"Nothing was started. Leave one GPU out, for example on d ({lab.path}:{line}):\n"
         "  rpc_devices: [0, 1, 2]\n"
+        "Or let rpcctl choose: rpc_placement: fewest\n"
     )
     lab.assert_nothing_runs()
 

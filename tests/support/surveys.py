@@ -10,7 +10,15 @@ TEMPLATES = Templates.find(None)
 
 
 def model(blocks=30, block_bytes=100 * MIB, **metadata):
-    described = {"block_count": blocks, "context_length": 32768, "embedding_length": 1024} | metadata
+    described = {
+        "block_count": blocks,
+        "context_length": 32768,
+        "embedding_length": 1024,
+        "feed_forward_length": 2048,
+        "attention.head_count": 8,
+        "attention.head_count_kv": 2,
+        "vocab_size": 1000,
+    } | metadata
     tensors = {f"blk.{index}.attn_q.weight": block_bytes for index in range(blocks)}
     return {
         "paths": ["/m.gguf"],
@@ -28,7 +36,7 @@ def build(devices, /, **own):
         "number": None,
         "protocol": [10, 0, 2],
     }
-    return usual | {"cuda": None, "devices": devices, "libraries": []} | own
+    return usual | {"cuda": None, "devices": devices, "libraries": [], "unified": []} | own
 
 
 def device(name, gib):
@@ -55,7 +63,7 @@ def survey(machines, described=None, **settings):
         hosts.append(Host.restore(name, {"llama_model": "/m.gguf"} | settings | each["settings"]))
         listed = [device(f"{each['backend']}{index}", gib) for index, gib in enumerate(each["gpus"])]
         cards = [
-            {"uuid": f"GPU-{name}-{index}", "name": "card", "total": None, "free": None, "load": 0}
+            {"uuid": f"GPU-{name}-{index}", "name": "card", "total": 1, "free": None, "load": 0}
             for index in range(len(listed))
         ]
         greetings[name] = {
@@ -66,18 +74,26 @@ def survey(machines, described=None, **settings):
         }
         greetings[name] |= {"ssh_client": None, "ssh_server": address}
         head_build = (
-            build(listed, flags={"--rpc": True, "--fit": True}, has_trace_level=True, rejected_args=None)
+            build(
+                listed,
+                flags={"--rpc": True, "--fit": True, "--cache-ram": True},
+                has_trace_level=True,
+                rejected_args=None,
+            )
             | each["build"]
         )
         head = {
             "build": head_build,
             "model": described or model(),
+            "draft": None,
+            "projector": None,
             "inputs": "i",
             "key_file": None,
             "port_error": None,
         }
         facts[name] = {
             "cores": 8,
+            "memory": dict.fromkeys(("total", "available"), int(each["ram"] * GIB)),
             "nvidia": {"gpus": cards, "driver": "570", "cuda": "12.8", "error": None}
             if cards and each["backend"] == "CUDA"
             else None,

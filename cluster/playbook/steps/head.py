@@ -1,6 +1,7 @@
 """Stops, starts and proves the head."""
 
 import os
+from collections import Counter
 
 from cluster.agent import control, observe, startup
 from cluster.agent.records import HEAD
@@ -12,6 +13,7 @@ from cluster.planning.deployment import Deployment, Proof, endpoints
 from cluster.playbook.evidence import blame
 from cluster.playbook.run import Run
 from cluster.playbook.steps.workers import living
+from cluster.units import MIB, size
 
 
 def stop_head(run: Run) -> None:
@@ -67,6 +69,20 @@ def misplaced(target: Deployment, load: Load) -> list[Problem]:
     return problems
 
 
+def misjudged(target: Deployment, load: Load) -> list[Problem]:
+    """Workers that hold clearly more or less than was planned."""
+    planned: Counter[tuple[str, str]] = Counter()
+    for each in target["placements"]:
+        if each["id"] != target["choices"]["companion"]:
+            planned[each["host"], each["endpoint"] or each["name"]] += each["weights"]
+    fix = "The plan's memory figures are off for this model or these flags."
+    return [
+        Problem(f"{label} holds {size(held)} of weights, not the {size(weights)} planned.", fix, host)
+        for (host, label), weights in planned.items()
+        if abs((held := load["buffers"].get(label, {}).get("model", weights)) - weights) > 0.1 * weights + MIB
+    ]
+
+
 def prove(run: Run) -> None:
     """Check that every device holds its layers, and generate. A proven cluster is left in peace."""
     site, target = run.site, run.target
@@ -84,6 +100,8 @@ def prove(run: Run) -> None:
         run.announce()
         load = site.head.call(startup.read_load, member)
         Failure.raise_any(misplaced(target, load))
+        for warning in misjudged(target, load):
+            run.progress.warn(warning)
         try:
             answer = site.head.call(
                 startup.generate, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout

@@ -10,6 +10,7 @@ from cluster.hosts.session import Session
 from cluster.inventory.model import Host
 from cluster.live import status
 from cluster.live.errands import offer_pynvml
+from cluster.llamacpp.usage import read_usage
 from cluster.planning import parity
 from cluster.planning.changes import changes
 from cluster.planning.plan import make_plan
@@ -42,8 +43,11 @@ def provide(run: Run) -> None:
 
 def _question(run: Run, host: Host, head_addresses: list[str]) -> facts.Question:
     given = host.settings
+    usage = read_usage(given.llama_args, given.llama_env, None, True)
     head: facts.HeadQuestion = {
         "model": run.model or str(given.llama_model),
+        "draft": usage.draft_model,
+        "projector": usage.projector,
         "args": list(given.llama_args),
         "env": given.llama_env,
         "key_file": given.llama_api_key_file,
@@ -88,12 +92,14 @@ def gather_facts(run: Run) -> None:
 
 def make(run: Run) -> None:
     options = run.options
-    run.plan = make_plan(run.survey, Templates.find(run.cluster.folder), options.replan, options.restore)
+    run.plan = make_plan(
+        run.survey, Templates.find(run.cluster.folder), options.replan, options.restore, options.check_memory
+    )
     run.changes = changes(run.target, run.seen, run.health, options.restart)
 
 
 def plan(run: Run) -> None:
-    """Check parity and the cap, and place the layers. Every refusal comes from here."""
+    """Check parity, the cap and memory, and place the layers. Every refusal comes from here."""
     make(run)
     if earlier := run.options.restore:
         if earlier["basis"] == run.target["basis"]:

@@ -1,0 +1,51 @@
+"""What `up` would do, from the hosts or from saved facts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster.errors import BadInput
+from cluster.hosts.fleet import Fleet
+from cluster.inventory.model import Cluster
+from cluster.live import saved_facts
+from cluster.live.site import open_to_change
+from cluster.planning.changes import Changes
+from cluster.planning.plan import Outlook, Plan, make_plan, outlook
+from cluster.planning.programs import Templates
+from cluster.planning.settings_check import check_settings
+from cluster.playbook.run import Options, Run
+from cluster.playbook.steps import prepare
+
+
+@dataclass(frozen=True)
+class Preview:
+    plan: Plan
+    outlook: Outlook
+    changes: Changes | None  # unknown when the facts come from a file
+    leaving: list[str]
+
+
+def preview(fleet: Fleet, cluster: Cluster, options: Options, save_to: Path | None = None) -> Preview:
+    check_settings(cluster)
+    fleet.progress.working("Connecting")
+    run = Run(open_to_change(fleet, cluster, None), options)
+    prepare.provide(run)
+    prepare.gather_facts(run)
+    if save_to:
+        # Before the plan: a refusal is just when the facts are wanted.
+        saved_facts.save(run.survey, save_to)
+    prepare.make(run)
+    return Preview(
+        run.plan, outlook(run.survey, run.plan), run.changes, [host.name for host in run.site.leftovers]
+    )
+
+
+def preview_offline(cluster: Cluster, options: Options, facts: Path) -> Preview:
+    check_settings(cluster)
+    try:
+        survey = saved_facts.read(cluster, facts)
+        plan = make_plan(survey, Templates.find(cluster.folder), check_memory=options.check_memory)
+    except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
+        raise BadInput(
+            f"{facts} is not as `plan --save-facts` writes it: {error!r}", "Save it again."
+        ) from None
+    return Preview(plan, outlook(survey, plan), None, [])

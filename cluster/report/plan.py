@@ -1,0 +1,127 @@
+"""How a plan is shown."""
+
+import os
+import shlex
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from cluster.llamacpp.binaries import MAX_BACKENDS
+from cluster.planning import parity
+from cluster.planning.deployment import head_program
+from cluster.playbook.preview import Preview
+from cluster.report.status import layer_range
+from cluster.report.terminal import Terminal, plain, print_json, table
+from cluster.report.up import change_list
+from cluster.units import count, size
+
+BAR_WIDTH = 14
+# They differ in shape, for terminals without colour.
+PARTS = (("#", "cyan", "weights"), ("=", "green", "KV cache"), ("+", "yellow", "compute margin"))
+
+
+def _bar(amounts: list[int], room: int) -> Text:
+    bar, reached = Text(), 0
+    for amount, (mark, style, _) in zip(amounts, PARTS, strict=False):
+        reached += amount
+        cells = round(BAR_WIDTH * reached / max(1, room, sum(amounts))) - len(bar)
+        bar.append(mark * max(cells, bool(amount) and not bar), style)
+    bar.append("." * (BAR_WIDTH - len(bar)), "dim")
+    figures = f" {size(sum(amounts))} of {size(room)}".replace(
+        " GiB of", " of" if room >= 1 << 30 else " GiB of"
+    )
+    return bar + plain(figures, "red" if sum(amounts) > room else "")
+
+
+def _show_devices(console: Console, result: Preview) -> None:
+    target, rooms = result.plan.deployment, {device.id: device.due for device in result.plan.devices}
+    rows = table("host", "device", "as", "layers", "memory")
+    beside = {target["choices"]["companion"]: target["companions"]}
+    on_cpu = target["blocks"] - sum(each["layers"] for each in target["placements"])
+    layers = layer_range(0, on_cpu, not any(each["output"] for each in target["placements"])) or "input only"
+    bar = _bar([target["on_cpu"] + beside.get(None, 0)], result.outlook.head_ram)
+    rows.add_row(plain(target["head"]), "CPU", "head", layers, bar)
+    for each in target["placements"]:
+        names = map(plain, (each["host"], each["device"], each["name"].partition("[")[0]))
+        bar = _bar(
+            [each["weights"] + beside.get(each["id"], 0), each["cache"], each["compute"]], rooms[each["id"]]
+        )
+        rows.add_row(*names, layer_range(each["first_layer"], each["layers"], each["output"]), bar)
+    console.print(rows)
+    console.print(Text("  ").join(Text(mark, style) + Text(f" {name}", "dim") for mark, style, name in PARTS))
+
+
+def _notes(result: Preview) -> list[str]:
+    plan, target, outlook = result.plan, result.plan.deployment, result.outlook
+    notes = [f"Backends: {plan.backends} of {MAX_BACKENDS}."]
+    notes.append(f"Largest context that fits this way: {outlook.largest_context or 'none with the margin'}.")
+    if target["companions"]:
+        where = target["choices"]["companion"] or "the head's CPU"
+        notes.append(f"The draft model or projector takes {size(target['companions'])} on {where}.")
+    if (prompt_cache := target["choices"]["prompt_cache"]) is not None:
+        notes.append(f"The head's prompt cache is held to {prompt_cache} MiB.")
+    if plan.spares:
+        names = [device.id for device in plan.spares]
+        notes.append(f"Spares, not started: {', '.join(names[:30])}{' and more' * (len(names) > 30)}.")
+    if outlook.fewest_devices < len(target["placements"]):
+        fewer = count(outlook.fewest_devices, "device")
+        notes.append(f"{fewer} would do, and each costs a hop a token: set rpc_placement: fewest.")
+    return notes
+
+
+def _changes(result: Preview) -> list[str]:
+    grouped: dict[str, list[str]] = {"stop": [f"all on {host}" for host in result.leaving]}
+    for (host, name), change in (result.changes or {}).items():
+        grouped.setdefault(change, []).append(f"{host}/{name.removeprefix('worker-')}")
+    lines = [f"`up` would {change} {', '.join(names)}." for change, names in grouped.items() if names]
+    return lines or ([] if result.changes is None else ["`up` would change nothing."])
+
+
+def _show(console: Console, result: Preview) -> None:
+    target = result.plan.deployment
+    name = os.path.basename(target["model"])
+    console.print(plain(f"{name}: {target['blocks']} blocks, context {target['context']}\n", "bold"))
+    _show_devices(console, result)
+    console.print(plain("\n".join(["", *_notes(result), "", parity.table(result.plan.builds)])))
+    for host, programs in reversed(target["programs"].items()):
+        console.print(plain(f"\nOn {host}:", "dim"))
+        for program in programs:
+            pins = [
+                f"{key}={shlex.quote(value)}"
+                for key, value in program["env"].items()
+                if key.startswith("CUDA_")
+            ]
+            console.print(plain(f"  {' '.join([*pins, shlex.join(program['argv'])])}"), soft_wrap=True)
+    console.print(plain("\n".join(["", *_changes(result)])))
+
+
+def _document(result: Preview) -> dict[str, Any]:
+    plan, target = result.plan, result.plan.deployment
+    rooms = {device.id: device.due for device in plan.devices}
+    on_cpu = target["blocks"] - sum(each["layers"] for each in target["placements"])
+    return {
+        "backends": plan.backends,
+        "devices": [each | {"free": rooms[each["id"]]} for each in target["placements"]],
+        "command": head_program(target)["argv"],
+        "model": target["model"],
+        "context": target["context"],
+        "largest_context": result.outlook.largest_context,
+        "fewest_devices": result.outlook.fewest_devices,
+        "cpu": {"layers": on_cpu, "bytes": target["on_cpu"], "free": result.outlook.head_ram},
+        "spares": [{"host": each.host.name, "device": each.name, "free": each.due} for each in plan.spares],
+        "commands": {
+            host: [each["argv"] for each in programs] for host, programs in target["programs"].items()
+        },
+        "changes": None if result.changes is None else change_list(result.changes),
+        "builds": plan.builds,
+    }
+
+
+def report_plan(terminal: Terminal, result: Preview, as_json: bool) -> None:
+    if not as_json:
+        _show(terminal.out, result)
+    for warning in result.plan.warnings:
+        terminal.warn(warning)
+    if as_json:
+        print_json(_document(result) | {"warnings": terminal.warnings})
