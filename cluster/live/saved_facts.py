@@ -1,12 +1,13 @@
 """Facts in a file, for planning with no host at hand."""
 
+import contextlib
 import copy
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-from cluster.errors import BadInput
+from cluster.errors import BadInput, Failure
 from cluster.inventory.model import Cluster
 from cluster.inventory.yaml_file import read_text
 from cluster.llamacpp import gguf
@@ -22,7 +23,11 @@ def save(survey: Survey, path: Path) -> None:
     facts = copy.deepcopy(survey.facts)
     for name, host in survey.cluster.hosts.items():
         facts[name]["memory"], facts[name]["busy_ports"] = ram_of(survey, host), []
-    for device in find_devices(survey, with_ceilings=False):
+    devices = []
+    # Facts of a host whose devices are refused are the ones that a bug report needs.
+    with contextlib.suppress(Failure):
+        devices = find_devices(survey, with_ceilings=False)
+    for device in devices:
         own = facts[device.host.name]
         for build in filter(None, (own["worker"], own["head"] and own["head"]["build"])):
             build["devices"] = [
@@ -40,10 +45,14 @@ def save(survey: Survey, path: Path) -> None:
 
 def _imagined(name: str, entry: dict[str, Any], hosts: dict[str, Any]) -> dict[str, Any]:
     """A host that is like another, or a real one, with `gpus` and `ram` as the file says."""
+    if unknown := entry.keys() - {"like", "gpus", "ram", "greeting", "facts"}:
+        raise ValueError(f"{name} has a key {unknown.pop()}; it can have like, gpus and ram")
+    if "like" in entry and "facts" not in hosts.get(entry["like"], ()):
+        raise ValueError(f"{name} must be like a host whose facts were saved")
     made: dict[str, Any] = copy.deepcopy(hosts[entry["like"]] if "like" in entry else entry)
     facts = made["facts"]
     if "like" in entry:
-        address = f"192.0.2.{list(hosts).index(name) % 254 + 1}"
+        address = f"203.0.113.{list(hosts).index(name) % 254 + 1}"
         made["greeting"] |= {"place": name, "addresses": {address: "255.255.255.0"}}
         facts |= {
             "routes": dict.fromkeys(facts["routes"], address),
@@ -53,7 +62,10 @@ def _imagined(name: str, entry: dict[str, Any], hosts: dict[str, Any]) -> dict[s
     if "ram" in entry:
         facts["memory"] = dict.fromkeys(("total", "available"), bytes_of(entry["ram"], 0))
     if "gpus" in entry:
-        sizes = [bytes_of(each, 0) for each in entry["gpus"]]
+        sizes = [
+            bytes_of(each, 0)
+            for each in ([entry["gpus"]] if isinstance(entry["gpus"], str) else entry["gpus"])
+        ]
         cards = [
             {"name": f"CUDA{at}", "description": "imagined", "total": each, "free": each}
             for at, each in enumerate(sizes)

@@ -65,7 +65,11 @@ class Budget:
         return min([ram["available"], *(bytes_of(each, ram["total"]) for each in ceilings[:1])])
 
     def _bin(self, device: Device, context: int, with_margin: bool, reserved: int, beside_gpus: bool) -> Bin:
-        plain, with_output = (self.margin(device, context, output) * with_margin for output in (False, True))
+        # A share that the user has fixed is not for the margin to veto.
+        plain, with_output = (
+            self.margin(device, context, output) * (with_margin and not device.exactly)
+            for output in (False, True)
+        )
         overhead = self.footprint(context).per_device + plain
         is_slow = beside_gpus and not device.is_gpu
         return Bin(
@@ -93,7 +97,7 @@ class Budget:
         head_room = (
             self.head_room() - needs.always_on_cpu - (0 if companion and not companion.pool else extra)
         )
-        head_room -= (needs.compute_on_cpu + (self.usage.cache_ram or 0)) * with_margin
+        head_room -= needs.compute_on_cpu * with_margin
         pools = {
             each.pool: float(ram_of(self.survey, each.host)["available"]) for each in devices if each.pool
         }

@@ -24,13 +24,14 @@ class Device:
     uuid: str | None = None
     is_local: bool = False  # the head uses it directly
     pool: str | None = None  # the machine whose RAM it draws on
+    pool_size: int = 0
     sharers: int = 1
     exactly: int | None = None  # blocks, from rpc_layers
 
     @property
     def due(self) -> int:
         """Its free memory, or its even share of a pool."""
-        return self.free // self.sharers
+        return self.free if self.sharers == 1 else min(self.free, self.pool_size // self.sharers)
 
     @property
     def is_gpu(self) -> bool:
@@ -177,6 +178,7 @@ def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
             replace(
                 device,
                 total=ceiling,
+                pool_size=ram["available"],
                 free=min(ceiling, device.free),
                 sharers=sharers if is_sharing else 1,
                 exactly=blocks,

@@ -1,7 +1,8 @@
 """Chooses the devices and the context, and so the shares."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from enum import IntEnum
 
@@ -40,10 +41,12 @@ class Chooser:
         self.first_choice = [
             device for device in self.devices if device.is_gpu or device.exactly or not has_gpus
         ]
+        self.worth = _worth(self.devices)
         # The best first. Among equals the head's own win, as they cost no hop.
-        self.ranked = sorted(
-            self.devices, key=lambda each: (not each.exactly, not each.is_gpu, -each.due, not each.is_local)
+        self.by_size = sorted(
+            self.devices, key=lambda each: (not each.exactly, -self.worth[each.id], not each.is_local)
         )
+        self.ranked = sorted(self.by_size, key=lambda each: (not each.exactly, not each.is_gpu))
         self.order = {device.id: index for index, device in enumerate(devices)}
 
     def _attempt(self, chosen: list[Device], context: int, with_margin: bool, **how: bool) -> Fit | None:
@@ -51,10 +54,15 @@ class Chooser:
             sorted(chosen, key=lambda each: self.order[each.id]), context, with_margin, **how
         )
 
-    def _most(self, reach: Reach) -> list[Device]:
-        return self.ranked[
-            : min(self.limit, len(self.first_choice if reach == Reach.FIRST_CHOICE else self.ranked))
-        ]
+    def _most(self, reach: Reach, context: int, with_margin: bool) -> list[Device]:
+        """All that the cap allows, the best first. Small GPUs give way to large CPU workers only if they must."""
+        if reach == Reach.FIRST_CHOICE:
+            return self.ranked[: min(self.limit, len(self.first_choice))]
+        most = self.ranked[: self.limit]
+        if len(self.ranked) <= self.limit or self._holds(most, context, with_margin):
+            return most
+        largest = self.by_size[: self.limit]
+        return [each for each in self.ranked if any(each is other for other in largest)]
 
     def _holds(
         self, chosen: list[Device], context: int, with_margin: bool, reach: Reach = Reach.FIRST_CHOICE
@@ -63,7 +71,7 @@ class Chooser:
         return fit is not None and fit.spare_ram >= 0 and (fit.is_whole or reach == Reach.HEAD_CPU)
 
     def fits(self, context: int, with_margin: bool, reach: Reach = Reach.HEAD_CPU) -> bool:
-        return self._holds(self._most(reach), context, with_margin, reach)
+        return self._holds(self._most(reach, context, with_margin), context, with_margin, reach)
 
     def largest_context(self, most: int, with_margin: bool, reach: Reach) -> int:
         """0 if none fits."""
@@ -87,7 +95,7 @@ class Chooser:
 
     def fewest(self, context: int, with_margin: bool, least: int = 0) -> list[Device]:
         """The shortest start of the ranking that holds the whole model, or else all that the cap allows."""
-        most = self._most(Reach.CPU_WORKERS)
+        most = self._most(Reach.CPU_WORKERS, context, with_margin)
         lengths = range(max(least, len(self.fixed), 1), len(most) + 1)
         chosen = next(
             (most[:length] for length in lengths if self._holds(most[:length], context, with_margin)), most
@@ -116,21 +124,22 @@ class Chooser:
         self._check_requests()
         context = self.settings.llama_ctx_size or self.default_context()
         least = len(self.first_choice) if self.settings.rpc_placement == "all" else 0
-        warnings, with_margin = [], self.fits(context, True)
+        warnings, with_margin = list[Problem](), self.fits(context, True)
         if with_margin or self.fits(context, False):
             fit = self._attempt(self.fewest(context, with_margin, least), context, with_margin, balance=True)
             if fit and fit.spare_ram < 0:
-                fit = self._attempt(self._most(Reach.HEAD_CPU), context, with_margin)
-            if not with_margin:
-                what = "The weights and the KV cache fit, but not the margin for compute buffers."
-                warnings.append(
-                    Problem(what, "If the load runs out of memory, lower llama_ctx_size or add a device.")
-                )
+                fit = self._attempt(self._most(Reach.HEAD_CPU, context, with_margin), context, with_margin)
+            assert fit
+            warnings += self._tight(fit, with_margin)
         elif check_memory:
             raise self._refusal(context)
         else:
             fit = self._attempt(
-                self._most(Reach.FIRST_CHOICE), context, False, balance=True, is_unlimited=True
+                self._most(Reach.FIRST_CHOICE, context, False),
+                context,
+                False,
+                balance=True,
+                is_unlimited=True,
             )
             warnings.append(Problem("The model does not seem to fit, and the memory check is off."))
         assert fit
@@ -145,22 +154,48 @@ class Chooser:
             warnings.append(Problem(f"The memory estimate is rough. {caveat}"))
         return fit, warnings
 
+    def _tight(self, fit: Fit, with_margin: bool) -> Iterator[Problem]:
+        needs, at, tight = (
+            self.budget.footprint(fit.context),
+            self.shape.blocks - sum(each.layers for each in fit.shares),
+            [],
+        )
+        for share in fit.shares:
+            slots, at = slice(at, at + share.layers + share.output), at + share.layers
+            used = sum(needs.weights[slots]) + sum(needs.cache[slots])
+            if used + self.budget.margin(share.device, fit.context, share.output) > share.device.free:
+                tight.append(share.device.id)
+        if tight or not with_margin:
+            what = (
+                "The weights and the KV cache fit, but not the margin for compute buffers on "
+                f"{', '.join(tight) or 'the CPUs'}."
+            )
+            yield Problem(
+                what, "If the load runs out of memory, lower llama_ctx_size or rpc_layers, or add a device."
+            )
+        if (cache := self.budget.usage.cache_ram or 0) > max(0, fit.spare_ram):
+            what = (
+                f"The prompt cache may grow to {size(cache)}, and the head has "
+                f"{size(fit.spare_ram)} to spare."
+            )
+            yield Problem(what, "Lower --cache-ram in llama_args, or leave it out.")
+
     def _refusal(self, context: int) -> Refusal:
-        needs, most = self.budget.footprint(context), self._most(Reach.HEAD_CPU)
+        needs, most = self.budget.footprint(context), self._most(Reach.HEAD_CPU, context, False)
         fit, ways = self._attempt(most, context, False), []
         if fit is None:
-            tight = next(
-                (each for each in self.fixed if not self._attempt([each], context, False)), self.fixed[0]
+            hosts = ", ".join(dict.fromkeys(each.host.name for each in self.fixed))
+            listing = "\n".join(
+                f"{each.id}: {each.exactly} blocks in {size(each.due)}{each.host.where('rpc_layers')}"
+                for each in self.fixed
             )
-            what = (
-                f"{tight.name} has {size(tight.free)} free, too little for the "
-                f"{tight.exactly} blocks of rpc_layers."
+            block = size(max(map(sum, zip(needs.weights[:-1], needs.cache, strict=False))))
+            listing += (
+                f"\nA block takes up to {block}. The last device also takes the output layer, "
+                f"{size(needs.weights[-1])}."
             )
-            return Refusal(
-                what,
-                f"Nothing was started. Lower it{tight.host.where('rpc_layers')}, or pass --no-memory-check.",
-                tight.host.name,
-            )
+            fix = "Nothing was started. Lower it, or pass --no-memory-check."
+            return Refusal(f"The blocks that rpc_layers asks for do not fit on {hosts}.", fix, detail=listing)
         if smaller := self.largest_context(context, True, Reach.HEAD_CPU) or self.largest_context(
             context, False, Reach.HEAD_CPU
         ):
@@ -171,7 +206,14 @@ class Chooser:
                 ways.append(f"llama_args: --cache-type-k {kind} --cache-type-v {kind}")
                 break
         ways.append(f"{size(-fit.spare_ram)} more memory, or a quantisation that is so much smaller")
-        on_devices = sum(each.due for each in most if each.pool != self.budget.head_pool)
+        if self.fixed:
+            ways.insert(
+                0,
+                "higher rpc_layers, or none: it holds "
+                + ", ".join(each.id for each in self.fixed[:5])
+                + " to fewer blocks",
+            )
+        on_devices = sum(self.worth[each.id] for each in most if each.pool != self.budget.head_pool)
         return Refusal(
             f"The model does not fit: it is {size(-fit.spare_ram)} short.",
             "Nothing was started. To try anyway, pass --no-memory-check. It would fit with one of:\n"
@@ -181,6 +223,19 @@ class Chooser:
             f"free:   {size(on_devices)} on {count(len(most), 'device')}"
             f" + {size(self.budget.head_room())} of the head's RAM",
         )
+
+
+def _worth(devices: list[Device]) -> dict[str, int]:
+    """What each device adds. The first to draw on a pool can take all of it."""
+    worth, taken = {}, Counter[str | None]()
+    for device in devices:
+        worth[device.id] = (
+            device.free
+            if device.sharers == 1
+            else max(0, min(device.free, device.pool_size - taken[device.pool]))
+        )
+        taken[device.pool] += worth[device.id]
+    return worth
 
 
 def _last_true(most: int, holds: Callable[[int], bool]) -> int:

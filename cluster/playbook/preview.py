@@ -46,6 +46,6 @@ def preview_offline(cluster: Cluster, options: Options, facts: Path) -> Preview:
         plan = make_plan(survey, Templates.find(cluster.folder), check_memory=options.check_memory)
     except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
         raise BadInput(
-            f"{facts} is not as `plan --save-facts` writes it: {error!r}", "Save it again."
+            f"{facts} cannot be understood: {error}.", "Correct your edits to it, or save it again."
         ) from None
     return Preview(plan, outlook(survey, plan), None, [])

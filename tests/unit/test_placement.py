@@ -104,7 +104,7 @@ def test_shares_by_name_with_the_rest_planned_round_them():
     [
         ({"rpc_layers": [20]}, BadInput, "asks for 40 blocks"),
         ({"rpc_layers": [1, 2, 3]}, BadInput, "3 values, for 2 devices"),
-        ({"rpc_layers": [15], "rpc_memory": ["1G"]}, Refusal, "b: CUDA0 has 1.0 GiB free, too little"),
+        ({"rpc_layers": [15], "rpc_memory": ["1G"]}, Refusal, "b/CUDA0: 15 blocks in 1.0 GiB"),
     ],
 )
 def test_shares_that_cannot_be(settings, error, words):
@@ -228,3 +228,31 @@ def test_integrated_gpus_are_recognised():
         "Apple M2 (1 MiB, 1 MiB free)"
     )
     assert output.unified_devices(listing) == ["Vulkan1", "MTL0"]
+
+
+def test_a_large_cpu_worker_takes_a_small_gpus_place_under_the_cap():
+    hosts = {"a": machine(ram=3), "ram": machine(ram=256)} | {f"g{at}": machine([1.8]) for at in range(15)}
+    made = plan(hosts, model(30, GIB), llama_ctx_size=2048)
+    assert ("ram/CPU0" in shares(made), made.backends, made.deployment["offloaded"]) == (True, 16, 31)
+
+
+def test_fewest_knows_that_one_worker_can_use_all_its_hosts_ram():
+    hosts = {
+        "a": machine(),
+        "b": machine(ram=64, settings={"rpc_cpu_workers": 4}),
+        "c": machine(ram=20),
+        "d": machine(ram=20),
+    }
+    assert shares(plan(hosts, model(30, GIB), llama_ctx_size=2048, rpc_placement="fewest")) == {"b/CPU0": 30}
+
+
+def test_one_tight_share_costs_no_other_device_its_margin():
+    hosts = {
+        "a": machine(),
+        "b": machine([10.1], settings={"rpc_layers": [10]}),
+        "c": machine([21.1]),
+        "d": machine([8]),
+    }
+    made = plan(hosts, model(30, GIB), llama_ctx_size=2048, rpc_placement="fewest")
+    assert len(shares(made)) == 3
+    assert "compute buffers on b/CUDA0." in str(made.warnings)
