@@ -8,8 +8,9 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 from huggingface_hub.utils.tqdm import tqdm
 
-from cluster.errors import BadInput, Failure
+from cluster.errors import Failure
 from cluster.progress import Progress
+from cluster.provision.hub import refused
 
 DESCRIPTION = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.*"]
 WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
@@ -46,16 +47,9 @@ def _fetch(repo: str, revision: str | None, patterns: list[str], doing: str, pro
 
 def _explained(repo: str, error: Exception) -> Failure:
     refusal = next((each for each in (error, error.__cause__) if isinstance(each, HfHubHTTPError)), None)
-    if isinstance(refusal, GatedRepoError):
-        return Failure(
-            f"{repo} is gated, and this user has no access to it.",
-            "Accept its terms on its Hugging Face page, and set HF_TOKEN to that account's token.",
-        )
-    if refusal and (status := refusal.response.status_code) in (401, 403, 404):
-        return BadInput(
-            f"Hugging Face has no model {repo} that this user may read (HTTP {status}).",
-            "Check the spelling in llama_model. For a private repository, set HF_TOKEN.",
-        )
+    code = "GatedRepo" if isinstance(refusal, GatedRepoError) else ""
+    if refusal and (known := refused(repo, refusal.response.status_code, code)):
+        return known
     return Failure(
         f"Could not download {repo} from Hugging Face.",
         "Check the network, free disk space and HF_HUB_OFFLINE, or set llama_model to the path of a GGUF.",

@@ -1,0 +1,184 @@
+"""llama.cpp's official releases: which archives a host needs, and getting them to the controller."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from cluster.agent.platform import Platform
+from cluster.errors import BadInput, Failure, Problem
+from cluster.folders import cache_folder
+from cluster.progress import Progress
+from cluster.provision.cache import made_once
+from cluster.provision.http import Refused, Service
+
+ARCHIVE = re.compile(
+    r"llama-[\w.]+-bin-(?P<system>ubuntu|linux|macos|android)"
+    r"(?:-(?P<backend>cuda|vulkan|rocm|hip|sycl)(?:-(?P<variant>[\w.]+))?)?"
+    r"-(?P<machine>\w+)\.(?:tar\.gz|zip)"
+)
+# CUDA 13 dropped Maxwell, Pascal and Volta. Hosts report a card's name, not its generation.
+BEFORE_TURING = re.compile(
+    r"\b(GTX? ?(7\d\d|9\d\d|10\d\d)|MX ?[1-3]\d\d|TITAN (X|V)|(Tesla|Quadro) G?[KMPV]\d|[PV]10\d)", re.I
+)
+OTHER_WAYS = "set llama_version to pinned or GIT_URL@REF to build from source"
+
+
+@dataclass(frozen=True)
+class Asset:
+    name: str
+    size: int
+    sha256: str | None  # GitHub has no digest for older releases
+    url: str
+    tag: str
+
+
+def choose_assets(tag: str, platform: Platform, backend: str, progress: Progress) -> list[Asset]:
+    """The build for this kind of host, followed by its CUDA libraries if it has any."""
+    assets = _listing(tag, progress)
+    offered: dict[str, dict[str, Asset]] = {}
+    for asset in assets:
+        if not (found := ARCHIVE.fullmatch(asset.name)):
+            continue
+        system = found["system"].replace("ubuntu", "linux")
+        if (system, found["machine"]) == (platform["system"], platform["machine"]):
+            kinds = [(found["backend"] or "cpu").replace("hip", "rocm")]
+            if (system, found["machine"], kinds) == ("macos", "arm64", ["cpu"]):
+                kinds.append("metal")
+            for kind in kinds:
+                offered.setdefault(kind, {})[found["variant"] or ""] = asset
+    if backend not in offered:
+        there = ", ".join(sorted(offered))
+        raise Failure(
+            f"Release {tag} has no {backend} build for {platform['system']} on {platform['machine']}. "
+            f"It has: {there or 'none'}.",
+            f"Set llama_backend to one of those, or {OTHER_WAYS}."
+            if there
+            else f"No llama_backend will do: choose another release, or {OTHER_WAYS}.",
+        )
+    variants = sorted(offered[backend], key=_numbers)  # so SYCL's fp32, which every card runs, is last
+    if backend != "cuda":
+        return [offered[backend][variants[-1]]]
+    variant = _cuda(tag, variants, sorted(offered), platform, progress)
+    build = offered[backend][variant]
+    ending = build.name.partition("-bin-")[2]
+    return [build, *(a for a in assets if a.name.startswith("cudart-") and a.name.endswith(f"-bin-{ending}"))]
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", text)[:2]]
+
+
+def _cuda(tag: str, versions: list[str], backends: list[str], platform: Platform, progress: Progress) -> str:
+    nvidia = platform["nvidia"]
+    old = [gpu["name"] for gpu in nvidia["gpus"] if BEFORE_TURING.search(gpu["name"])] if nvidia else []
+    usable = [version for version in versions if not old or _numbers(version) < [13]]
+    driver = nvidia["cuda"] if nvidia else ""
+    if usable and not _numbers(driver):
+        return usable[0]  # nothing is known of the driver, and the oldest runs on the most
+    if fitting := [version for version in usable if _numbers(version) <= _numbers(driver)]:
+        return fitting[-1]
+    if near := [version for version in usable if _numbers(version)[:1] == _numbers(driver)[:1]]:
+        what = f"Release {tag} is built for CUDA {near[0]}, and the driver has {driver}: some cards fail so."
+        progress.warn(Problem(what, "If CUDA reports an unsupported toolchain, update the NVIDIA driver."))
+        return near[0]
+    reason = f"the driver runs only {driver}" if usable else f"{old[0]} needs CUDA 12"
+    others = ", ".join(name for name in backends if name != "cuda") or "none"
+    raise Failure(
+        f"Release {tag} is built for CUDA {' and '.join(versions)}, but {reason}. Other backends: {others}.",
+        f"{'Update the NVIDIA driver, set' if usable else 'Set'} llama_backend, or {OTHER_WAYS}.",
+    )
+
+
+def _listing(tag: str, progress: Progress) -> list[Asset]:
+    if not re.fullmatch(r"\w[\w.]*", tag, re.ASCII):
+        raise BadInput(f"{tag!r} does not name a release.", "Write llama_version as bNNNN.")
+
+    def make(draft: Path) -> None:
+        draft.write_text(json.dumps([asdict(asset) for asset in _ask(tag, progress)]))
+
+    file = made_once(_listing_file(tag), make, f"release {tag}", progress)
+    try:
+        return [Asset(**fields) for fields in json.loads(file.read_text())]
+    except (OSError, ValueError, TypeError) as error:
+        raise Failure(f"The saved listing of release {tag} is damaged.", f"Delete {file}.") from error
+
+
+def _listing_file(tag: str) -> Path:
+    return cache_folder() / "releases" / tag / "assets.json"
+
+
+def _ask(tag: str, progress: Progress) -> list[Asset]:
+    api = (os.environ.get("RPCCTL_GITHUB_API") or "https://api.github.com").rstrip("/")
+    github = Service("GitHub", progress, "GITHUB_TOKEN", os.environ.get("GITHUB_TOKEN", "").strip())
+    progress.working(f"Looking up release {tag}")
+    try:
+        release = github.document(f"{api}/repos/ggml-org/llama.cpp/releases/tags/{tag}", f"release {tag}")
+        assets = [
+            Asset(
+                each["name"],
+                int(each["size"]),
+                _digest(each.get("digest")),
+                each["browser_download_url"],
+                tag,
+            )
+            for each in release["assets"]
+            if each.get("state", "uploaded") == "uploaded" and re.fullmatch(r"\w[\w.-]*", each["name"])
+        ]
+    except Refused as refusal:
+        if refusal.status == 404:
+            fix = "Not every build is released: set llama_version to a tag from its releases page."
+            raise BadInput(f"llama.cpp has no release {tag}.", fix) from None
+        if refusal.status == 401:
+            raise Failure("GitHub rejected GITHUB_TOKEN.", "Renew it, or unset it: it is optional.") from None
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise Failure(f"GitHub's reply is not a listing of {tag}.", "Check RPCCTL_GITHUB_API.") from error
+    # A release is public before its files are all there, and half a listing must not be kept.
+    if not assets or any(each.get("state") in ("open", "starter") for each in release["assets"]):
+        raise Failure(f"Release {tag} does not have all its files yet.", "Wait, or choose an earlier one.")
+    return assets
+
+
+def _digest(digest: str | None) -> str | None:
+    return digest.removeprefix("sha256:") if digest and digest.startswith("sha256:") else None
+
+
+def fetch(asset: Asset, progress: Progress) -> Path:
+    """The archive in the controller's cache, downloaded and verified if it is not there yet."""
+    target = cache_folder() / "releases" / asset.tag / asset.name
+
+    def make(draft: Path) -> None:
+        partial = target.with_name(f".{asset.name}.download")  # outlives a failed run, unlike the draft
+        resumed = partial.exists()
+        # What an earlier run left may be the damaged part, so that case earns a second try.
+        if not (_download(asset, partial, progress) or (resumed and _download(asset, partial, progress))):
+            raise Failure(
+                f"{asset.name} does not match the checksum that GitHub lists, and was discarded.",
+                f"Try again. If the release's files were replaced, first delete {_listing_file(asset.tag)}.",
+            )
+        partial.rename(draft)
+        progress.done(f"Downloaded {asset.name}")
+
+    return made_once(target, make, asset.name, progress)
+
+
+def _download(asset: Asset, partial: Path, progress: Progress) -> bool:
+    have = partial.stat().st_size if partial.exists() else 0
+    if (free := shutil.disk_usage(partial.parent).free) < asset.size - have:
+        raise Failure(
+            f"{asset.name} needs {(asset.size - have) >> 20} MiB, and {partial.parent} has {free >> 20} free.",
+            "Make room there, or set XDG_CACHE_HOME to another folder.",
+        )
+    with partial.open("a+b") as file:
+        for chunk in Service("GitHub", progress).chunks(asset.url, asset.name, asset.size, have):
+            have += file.write(chunk)
+            progress.working(f"Downloading {asset.name}", have / asset.size)
+        file.seek(0)
+        whole = have == asset.size and asset.sha256 in (None, hashlib.file_digest(file, "sha256").hexdigest())
+    if not whole:
+        partial.unlink()
+    return whole
