@@ -170,7 +170,7 @@ def _download(asset: Asset, partial: Path, progress: Progress) -> bool:
     have = partial.stat().st_size if partial.exists() else 0
     if (free := shutil.disk_usage(partial.parent).free) < asset.size - have:
         raise Failure(
-            f"{asset.name} needs {(asset.size - have) >> 20} MiB, and {partial.parent} has {free >> 20} free.",
+            f"{asset.name} needs {(asset.size - have) >> 20} MiB; {partial.parent} has {free >> 20} free.",
             "Make room there, or set XDG_CACHE_HOME to another folder.",
         )
     with partial.open("a+b") as file:

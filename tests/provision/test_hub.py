@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import subprocess
@@ -7,9 +8,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from cluster.errors import BadInput
+from cluster.errors import BadInput, Failure
 from cluster.provision import convert, download
-from cluster.provision.hub import ensure_model
+from cluster.provision.hub import ensure_model, resolve
+from tests.support.services import FakeHub
 
 CONFIG = {"architectures": ["LlamaForCausalLM"], "num_hidden_layers": 1, "num_attention_heads": 1}
 TOKENIZER = {"model": {"type": "BPE"}, "pre_tokenizer": {"pretokenizers": convert.SMOLLM_SPLITTING}}
@@ -48,8 +50,8 @@ def test_a_malformed_reference_is_shown_the_form(reference, progress, repository
 
 
 @pytest.mark.parametrize("reference", ["hf:org/repo/model.gguf", "hf:org/repo:Q4_K_M"])
-def test_a_file_or_quantisation_is_shown_the_other_way(reference, progress, repository):
-    with pytest.raises(BadInput, match=r"(?s)cannot yet.*Download a GGUF"):
+def test_a_file_or_quantisation_is_not_converted(reference, progress, repository):
+    with pytest.raises(BadInput, match=r"(?s)whole repository.*Download a GGUF"):
         ensure_model(reference, progress)
 
 
@@ -115,3 +117,80 @@ def test_the_hubs_refusals_are_explained(status, code, expected, tmp_path, empty
         finally:
             hub.shutdown()
     assert said.startswith(expected)
+
+
+PARTS = [f"Q8_0/m-Q8_0-0000{n}-of-00002.gguf" for n in (1, 2)]
+FILES = ["m-Q4_K_M.gguf", "m-Q4_K_S.gguf", "m-BF16.gguf", "m.f16.gguf", "mmproj-F16.gguf", *PARTS[::-1]]
+FILES += ["a-Q2_K.gguf", "b-Q2_K.gguf", "m-Q6_K-00001-of-00002.gguf", "a b#.gguf"]
+
+
+@pytest.fixture
+def fake(empty_cache, monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    monkeypatch.setenv("HF_TOKEN", "hf_without_access")
+    with FakeHub() as fake:
+        fake.add_repo("org/repo", {name: name.encode() for name in FILES})
+        for name, value in fake.env.items():
+            monkeypatch.setenv(name, value)
+        yield fake
+
+
+@pytest.mark.parametrize(
+    ("selector", "paths"),
+    [
+        ("", ["m-Q4_K_M.gguf"]),
+        (":q4_k_s", ["m-Q4_K_S.gguf"]),
+        (":F16", ["m.f16.gguf"]),
+        (":Q8_0", PARTS),
+        (f"/{PARTS[1]}", PARTS),
+        ("/a b#.gguf", ["a b#.gguf"]),
+    ],
+)
+def test_references_select_files(selector, paths, fake, progress):
+    files = resolve(f"hf:org/repo{selector}", progress)
+    for file, path in zip(files, paths, strict=True):
+        assert (file.name, file.size) == (path.split("/")[-1], len(path))
+        assert file.sha256 == hashlib.sha256(path.encode()).hexdigest()
+        assert b"".join(file.chunks(2)) == path.encode()[2:]
+
+
+@pytest.mark.parametrize(
+    ("reference", "said"),
+    [
+        ("repo:Q4_K", "no GGUF for Q4_K.*m-Q4_K_M.gguf"),
+        ("repo:Q2_K", "several.*a-Q2_K.*b-Q2_K"),
+        ("repo:Q6_K", "only 1 of the 2 parts"),
+        ("repo/../x.gguf", "no GGUF"),
+        ("other:Q8_0", "no model org/other"),
+    ],
+)
+def test_what_cannot_be_selected_is_explained(reference, said, fake, progress):
+    with pytest.raises(Failure, match=f"(?s){said}"):
+        resolve(f"hf:org/{reference}", progress)
+
+
+def test_a_resolution_is_pinned_and_then_needs_nothing(fake, progress):
+    resolve("hf:org/repo", progress)
+    fake.add_repo("org/repo", {"m-Q4_K_M.gguf": b"newer"})
+    script = ASK.replace("ensure_model", "resolve") + "import sys; print('huggingface_hub' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+    assert len(fake.requests) == 1
+    assert b"".join(resolve("hf:org/repo", progress)[0].chunks(0)) == b"m-Q4_K_M.gguf"
+
+
+def test_a_gated_repository_needs_a_token_that_goes_nowhere_else(fake, progress, monkeypatch, empty_cache):
+    fake.add_repo("org/gated", {"only.gguf": b"weights"}, gated=True)
+    with pytest.raises(Failure, match="is gated"):
+        resolve("hf:org/gated", progress)
+    monkeypatch.setenv("HF_TOKEN", fake.token)
+    [file] = resolve("hf:org/gated", progress)
+    assert b"".join(file.chunks(0)) == b"weights"
+    assert all(("authorization" in request.headers) != request.storage for request in fake.requests)
+    assert fake.token not in repr(file) + "".join(pin.read_text() for pin in empty_cache.rglob("*.json"))
+
+
+@pytest.mark.parametrize("repo", ["plain", "unlisted"])
+def test_a_repository_that_shows_no_gguf_is_converted(repo, fake, repository, progress):
+    fake.add_repo("org/plain", {"config.json": b"{}"})
+    with pytest.raises(BadInput, match="cannot convert"):
+        resolve(f"hf:org/{repo}", progress)

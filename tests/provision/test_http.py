@@ -1,0 +1,84 @@
+import pytest
+
+from cluster.errors import Failure
+from cluster.provision import http
+from tests.support.services import FakeGitHub
+
+DATA = bytes(range(251)) * 40
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(http.time, "sleep", pauses.append)
+    return pauses
+
+
+@pytest.fixture
+def server(pauses, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with FakeGitHub() as fake:
+        fake.routes["/file"] = fake.redirect(fake.keep({"file": DATA})["file"])
+        yield fake
+
+
+@pytest.fixture
+def get(server, progress):
+    def get(offset=0, path="/file", size=None, token="secret"):
+        service = http.Service("It", progress, "TOKEN", token)
+        return b"".join(service.chunks(server.url + path, "file", size or len(DATA), offset))
+
+    return get
+
+
+@pytest.mark.parametrize("offset", [0, 77, len(DATA)])
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        {"drop_after": 900, "times": None},
+        {"ignore_range": True},
+        {"ignore_range": True, "drop_after": 500, "times": 2},
+        {"status": 503, "times": 3},
+    ],
+)
+def test_the_bytes_arrive_despite_trouble(server, get, trouble, offset):
+    server.inject(on="/blob/", **trouble)
+    assert get(offset) == DATA[offset:]
+
+
+@pytest.mark.parametrize("trouble", [{"status": 500}, {"drop_after": 9, "ignore_range": True}])
+def test_no_progress_ends_in_a_failure(server, get, trouble):
+    server.inject(on="/blob/", times=None, **trouble)
+    with pytest.raises(Failure, match="Could not download"):
+        get()
+
+
+def test_a_short_rate_limit_is_waited_out(server, get, pauses):
+    server.rate_limit(7)
+    assert get() == DATA
+    assert pauses == [7]
+
+
+@pytest.mark.parametrize("status", [403, 429])
+def test_a_long_rate_limit_is_explained(server, get, pauses, status):
+    server.rate_limit(1800, status)
+    with pytest.raises(Failure, match=r"(?s)rate limit.*min, or set TOKEN"):
+        get(token=None)
+    assert not pauses
+
+
+def test_the_token_follows_redirects_only_on_its_own_host(server, get):
+    server.routes["/renamed"] = (307, {}, {"Location": "/file"})
+    get(path="/renamed")
+    assert [each.headers.get("authorization") for each in server.requests] == ["Bearer secret"] * 2 + [None]
+
+
+def test_a_malformed_token_is_not_shown(get):
+    with pytest.raises(Failure, match="malformed") as failure:
+        get(token="sec\nret")
+    assert "sec" not in str(failure.value)
+
+
+def test_another_size_is_refused(get):
+    with pytest.raises(Failure, match="with 5 bytes"):
+        get(size=5)
