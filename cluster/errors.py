@@ -54,3 +54,7 @@ class Refusal(Failure):
     """A check says that the cluster cannot work: parity, the cap, memory or exposure."""
 
     exit_code = 3
+
+
+class BuildFailure(Failure):
+    """This version of llama.cpp does not compile. Another might."""

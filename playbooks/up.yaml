@@ -2,7 +2,7 @@
 # the inventory, or name a copy with --playbook. See docs/playbooks.md.
 
 # These leave a running cluster alone.
-- provide              # build llama_version, fetch an hf: model
+- provide              # install llama_version, bring the model to the head
 - gather_facts         # builds, devices, addresses and processes, from all hosts at once
 - plan                 # every check and refusal
 - add_workers          # start the missing workers, and reach them from the head's host

@@ -138,7 +138,9 @@ def head_protocol(path: str, env: dict[str, str]) -> list[int] | None:
     return list(found) if found else None
 
 
-def probe_head(path: str, args: list[str], env: dict[str, str], sibling: Build | None) -> HeadBuild:
+def probe_head(
+    path: str, args: list[str], env: dict[str, str], sibling: Build | None, with_protocol: bool = True
+) -> HeadBuild:
     # Flags are read in order, so this also tries the user's own without loading anything.
     code, listing, libraries = _run_traced([path, *args, "--list-devices"], env)
     rejected = None
@@ -152,7 +154,7 @@ def probe_head(path: str, args: list[str], env: dict[str, str], sibling: Build |
     build["commit"] = commit = build["commit"] or commit
     usage = commands.run([path, "--help"], {**env, **NO_GPUS})[1]
     flags = output.flags(usage)
-    if "--rpc" in flags:
+    if "--rpc" in flags and with_protocol:
         twin = sibling and commit and sibling["commit"] and binaries.same_commit(commit, sibling["commit"])
         build["protocol"] = sibling["protocol"] if sibling and twin else head_protocol(path, env)
     return {**build, "flags": flags, "has_trace_level": "4: trace" in usage, "rejected_args": rejected}

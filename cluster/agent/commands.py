@@ -6,11 +6,13 @@ import contextlib
 import os
 import signal
 import subprocess
+from weakref import WeakSet
 
 from cluster.agent.errors import AgentError
 
 # Left in a shell profile, these would change the flags or the devices behind the plan's back.
 NOT_INHERITED = ("LLAMA_ARG_", "LLAMA_LOG_", "LLAMA_API_KEY", "CUDA_VISIBLE_DEVICES")
+_started: WeakSet[subprocess.Popen[str]] = WeakSet()
 
 
 def environment(extra: dict[str, str]) -> dict[str, str]:
@@ -21,7 +23,7 @@ def environment(extra: dict[str, str]) -> dict[str, str]:
 
 def start(argv: list[str], env: dict[str, str]) -> subprocess.Popen[str]:
     try:
-        return subprocess.Popen(
+        process = subprocess.Popen(
             argv,
             env=environment(env),
             cwd=os.path.expanduser("~"),
@@ -35,6 +37,16 @@ def start(argv: list[str], env: dict[str, str]) -> subprocess.Popen[str]:
     except OSError as error:
         fix = "Check that it is there, is executable, and was built for this machine."
         raise AgentError(f"{argv[0]} cannot be run: {error.strerror}.", fix) from None
+    _started.add(process)
+    return process
+
+
+def end_all() -> None:
+    """For when the controller has gone: a compile or a user's command must not run on unseen."""
+    for process in list(_started):
+        if process.poll() is None:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def kill(process: subprocess.Popen[str]) -> str:

@@ -7,9 +7,10 @@ import os
 from pathlib import Path
 from typing import Iterator, TypedDict
 
-from cluster.agent import api, builds, hardware, memory, network
+from cluster.agent import api, builds, cache, hardware, memory, network, sockets, store
 from cluster.agent.errors import AgentError
 from cluster.agent.nvml import Nvidia
+from cluster.agent.records import Member
 from cluster.llamacpp import binaries, gguf
 
 PORTS_TRIED = 200
@@ -27,6 +28,7 @@ class HeadQuestion(TypedDict):
 
 
 class Question(TypedDict):
+    member: Member
     folder: str | None
     env: dict[str, str]
     pynvml: str
@@ -58,6 +60,9 @@ class Facts(TypedDict):
     address_is_own: bool
     routes: dict[str, str | None]  # for each address of the head, this host's end of the route
     busy_ports: list[int]
+    link_mbit: int
+    cache_folder: str
+    cache_room: int  # the disk that is free, or that the cache has already
     errors: list[list[str]]
 
 
@@ -128,7 +133,9 @@ def gather(question: Question) -> Facts:
                     ]
                 ),
                 key_file=key_file,
-                port_error=network.bind_error(asked["address"], asked["port"]),
+                port_error=None
+                if sockets.is_only_closing(asked["port"])
+                else network.bind_error(asked["address"], asked["port"]),
             )
 
     address = network.resolve(question["address"]) if question["address"] else None
@@ -144,5 +151,8 @@ def gather(question: Question) -> Facts:
         "address_is_own": bool(address and not network.bind_error(address, 0)),
         "routes": {target: network.route_source(target) for target in question["head_addresses"]},
         "busy_ports": [port for port in ports if network.bind_error("0.0.0.0", port)],
+        "link_mbit": network.link_mbit(),
+        "cache_folder": str(cache.folder_of(question["member"])),
+        "cache_room": store.free_disk() + cache.inspect(question["member"])["bytes"],
         "errors": errors,
     }

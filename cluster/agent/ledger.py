@@ -49,16 +49,16 @@ def lock_holder(cluster: str) -> str | None:
         return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else file.read() or "another rpcctl"
 
 
-def read(cluster: str, required: list[str]) -> Any:
+def read(cluster: str, required: list[str], name: str = "cluster") -> Any:
     """The description, or None. One that is damaged says no more than none."""
     try:
-        return files.read_record(records.cluster_folder(cluster) / "cluster.json", *required)
+        return files.read_record(records.cluster_folder(cluster) / f"{name}.json", *required)
     except files.DamagedRecord:
         return None
 
 
-def write(cluster: str, description: Any) -> None:
-    files.write_record(records.cluster_folder(cluster) / "cluster.json", description)
+def write(cluster: str, description: Any, name: str = "cluster") -> None:
+    files.write_record(records.cluster_folder(cluster) / f"{name}.json", description)
 
 
 def erase(cluster: str) -> None:

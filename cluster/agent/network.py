@@ -6,6 +6,9 @@ import ctypes
 import errno
 import socket
 import sys
+from pathlib import Path
+
+from cluster.agent.files import read_text
 
 
 class _Interface(ctypes.Structure):
@@ -40,6 +43,12 @@ def addresses() -> dict[str, str]:
         pointer = interface.next
     libc.freeifaddrs(first)
     return found
+
+
+def link_mbit() -> int:
+    """The speed of the fastest real network card, or 0 if none says."""
+    speeds = (read_text(card.parent / "speed") for card in Path("/sys/class/net").glob("*/device"))
+    return max((int(speed) for speed in speeds if speed.isdigit()), default=0)
 
 
 def route_source(target: str) -> str | None:

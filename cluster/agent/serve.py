@@ -12,6 +12,7 @@ import threading
 import time
 from typing import Any
 
+from cluster.agent import commands
 from cluster.agent.errors import AgentError
 
 READY = "rpcctl agent ready"
@@ -63,6 +64,7 @@ def serve() -> None:
             while time.monotonic() - heard < ABANDONED_SECONDS:
                 time.sleep(HEARTBEAT_SECONDS)
                 _send("{}")
+        commands.end_all()
         os._exit(1)
 
     _send("\n" + READY)
@@ -73,4 +75,5 @@ def serve() -> None:
         if line.strip() and line.endswith(b"\n"):
             requests.put(json.loads(line))
     # The controller is gone. Every write is atomic, so the call in hand can be dropped.
+    commands.end_all()
     os._exit(0)

@@ -92,3 +92,12 @@ def sockets_of(pids: list[int]) -> list[Socket]:
     if not pids:
         return []
     return _from_proc(pids) if processes.has_proc() else _from_lsof(pids)
+
+
+def is_only_closing(port: int) -> bool:
+    """No one listens on the port, and closed connections still hold it."""
+    tables = (read_text(processes.PROC / "net" / table).splitlines()[1:] for table in ("tcp", "tcp6"))
+    states = {
+        row[3] for table in tables for row in map(str.split, table) if int(row[1].split(":")[1], 16) == port
+    }
+    return bool(states) and not states & _STATES.keys()

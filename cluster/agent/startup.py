@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 from typing import Any, TypedDict
 
-from cluster.agent import api, files, processes, records
+from cluster.agent import api, files, processes, records, sockets
 from cluster.agent.errors import AgentError
 from cluster.agent.observe import Observation, Process, is_listening, observe
 from cluster.agent.records import HEAD, Member
@@ -142,3 +142,11 @@ def generate(member: Member, workers: list[str], patience: float) -> str:
 def _argv(member: Member) -> list[str]:
     record = records.read_started(records.folder_of(member))
     return record["processes"][HEAD]["program"]["argv"] if record and HEAD in record["processes"] else []
+
+
+def await_port(port: int) -> None:
+    """Wait for closed connections to let go of a port.
+
+    Builds set different options for reuse, so one cannot bind where another's connections linger.
+    """
+    any(not sockets.is_only_closing(port) for _ in processes.ticks(150, slowest=0.5))

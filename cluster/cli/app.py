@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 from cluster import __version__
-from cluster.cli import down, execute, init, inventory, plan, restart, schema, status, up
+from cluster.cli import (
+    cache,
+    down,
+    execute,
+    init,
+    install,
+    inventory,
+    plan,
+    restart,
+    rollback,
+    schema,
+    status,
+    up,
+)
 from cluster.errors import BadInput, Failure
 
 INTERRUPTED = 130
@@ -26,6 +39,9 @@ for command in (
     down.down,
     plan.plan,
     restart.restart,
+    rollback.rollback,
+    install.install,
+    cache.cache,
     init.init,
     inventory.inventory,
     schema.schema,

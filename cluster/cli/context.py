@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from cluster.errors import BadInput
+from cluster.errors import BadInput, Failure
 from cluster.hosts.fleet import Fleet
 from cluster.inventory.load import load
 from cluster.inventory.model import Cluster
@@ -68,10 +68,15 @@ def one_target(terminal: Terminal, named: str | None, extra: list[str] | None, c
     return found[0] if found else None
 
 
-def described(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Cluster:
-    """The settings of one cluster, running or not. With none known, `init`'s file will do."""
+def required_target(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Target:
+    """One cluster, running or not. With none known, `init`'s file will do."""
     if not named and not registry.clusters(terminal) and os.path.isfile("inventory.yaml"):
         named = "inventory.yaml"
     if not (target := one_target(terminal, named, extra, command)):
-        raise BadInput("No cluster is up from here.", f"Name an inventory: rpcctl {command} INVENTORY")
+        raise Failure("No cluster is up from here.", f"Name an inventory: rpcctl {command} INVENTORY")
+    return target
+
+
+def described(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Cluster:
+    target = required_target(terminal, named, extra, command)
     return target if isinstance(target, Cluster) else Cluster.restore(target["inventory"])

@@ -1,5 +1,4 @@
 from cluster.cli import options
-from cluster.errors import Failure
 
 
 def restart(
@@ -15,15 +14,14 @@ def restart(
       rpcctl restart
       rpcctl restart inventory.yaml
     """
-    from cluster.cli.context import connected, one_target
+    from cluster.cli.context import connected, required_target
     from cluster.playbook import runner
     from cluster.playbook.run import Options
     from cluster.report.terminal import Terminal
     from cluster.report.up import report_up
 
     terminal = Terminal()
-    if not (target := one_target(terminal, cluster, extra, "restart")):
-        raise Failure("No cluster is up from here.", "Name its inventory, or start one with `rpcctl up`.")
+    target = required_target(terminal, cluster, extra, "restart")
     with connected(terminal, ask_pass) as fleet:
         result = runner.restart(fleet, target, Options())
     report_up(terminal, result, as_json)

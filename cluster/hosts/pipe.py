@@ -49,6 +49,9 @@ class LocalPipe:
         return self.process.returncode, self.errors.read().decode(errors="replace")
 
     def close(self) -> None:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            self.input.close()
+            self.process.wait(2)
         self.process.kill()
         self.process.wait()
         for file in (self.input, self.output, self.errors):

@@ -59,7 +59,11 @@ class Settings:
     )
 
     llama_model: str | None = _variable(
-        None, "head", kinds.PATH, "A GGUF file on the head, or `hf:ORG/REPO`.", "required"
+        None,
+        "head",
+        kinds.PATH,
+        "A GGUF file on the head, `controller:PATH`, or `hf:ORG/REPO` with `:QUANT` or `/FILE`.",
+        "required",
     )
     llama_host: str = _variable("127.0.0.1", "head", kinds.ADDRESS, "The address where the API listens.")
     llama_port: int = _variable(8080, "head", kinds.PORT, "The API's port.")
@@ -90,7 +94,17 @@ class Settings:
         None, "host", kinds.PATH, "The folder of this host's binaries.", "`llama_version`'s, else the PATH"
     )
     llama_version: str | None = _variable(
-        None, "host", kinds.choice("pinned"), "The llama.cpp that rpcctl builds, for hosts on this machine."
+        None,
+        "host",
+        kinds.TEXT,
+        "What rpcctl installs: `pinned`, a release `bNNNN`, `GIT_URL@REF`, or an "
+        "archive or folder on this machine.",
+    )
+    llama_backend: str = _variable(
+        "auto",
+        "host",
+        kinds.choice("auto", "cpu", "cuda", "vulkan", "rocm", "metal"),
+        "The backend that `llama_version` is installed with.",
     )
     rpc_devices: str | tuple[str, ...] = _variable(
         "auto", "host", kinds.DEVICES, "The GPUs to use, the head's too. Indices are those of nvidia-smi."
@@ -129,6 +143,19 @@ class Settings:
         "this host's end of its route to the head",
     )
     rpc_base_port: int = _variable(50052, "host", kinds.PORT, "The first port tried for a worker.")
+    rpc_cache: bool | None = _variable(
+        None,
+        "host",
+        kinds.SWITCH,
+        "Whether workers keep large tensors on disk.",
+        "on where it is safe and helps",
+    )
+    rpc_cache_size: str = _variable(
+        "200GiB",
+        "host",
+        kinds.AMOUNT,
+        "The most disk for this cluster's tensor cache; a share is of what is free.",
+    )
     rpc_args: tuple[str, ...] = _variable((), "host", kinds.ARGUMENTS, "More flags for the workers.")
     rpc_env: dict[str, str] = _variable(
         {}, "host", kinds.ENVIRONMENT, "Environment variables for the workers."

@@ -45,9 +45,7 @@ def _host_lines(host: Host, found: Found, has_builds: bool) -> list[str]:
     hardware = ", ".join(found["gpus"]) or "no GPU"
     lines = [_comment(f"{hardware}; {size(found['memory'])} of RAM")]
     lines += [f"{name}: {_scalar(value)}" for name, value in host.snapshot().items()]
-    if not has_builds:
-        return lines + (["rpc_devices: none  # the pinned build has no GPU backend"] if found["gpus"] else [])
-    return [*lines, f"llama_dir: {_scalar(found['folder'])}"]
+    return [*lines, f"llama_dir: {_scalar(found['folder'])}"] if has_builds else lines
 
 
 def render(hosts: list[Host], found: dict[str, Found]) -> str:
@@ -61,7 +59,7 @@ def render(hosts: list[Host], found: dict[str, Found]) -> str:
             "  vars:",
             "    " + _comment(f"No llama.cpp with RPC was found on {bare}, so rpcctl builds one for all."),
         ]
-        lines += ["    llama_version: pinned"]
+        lines += ["    llama_version: pinned  # for GPUs, a release (bNNNN) spares the hosts a toolkit"]
     memory = sum(each["gpu_memory"] or each["memory"] for each in found.values())
     for group, members in (
         ("head", [host for host in hosts if host.name == head]),

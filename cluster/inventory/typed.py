@@ -30,17 +30,17 @@ def _anchor_paths(host: Host) -> Host:
     """A relative path on this machine starts at the inventory, so that it works from any folder."""
     anchored = {}
     for key, origin in host.origins.items():
-        path, variable = getattr(host.settings, key), VARIABLES[key]
-        is_here = host.is_local or variable.scope == "connection"
-        if (
-            variable.kind is kinds.PATH
-            and is_here
-            and origin.folder
-            and not path.startswith(("~", "/", "hf:"))
-        ):
-            starts = [origin.folder, Path.cwd()]
-            start = next((folder for folder in starts if os.path.exists(folder / path)), origin.folder)
-            anchored[key] = os.path.normpath(start / path)
+        text, variable = getattr(host.settings, key), VARIABLES[key]
+        if origin.folder and (variable.kind is kinds.PATH or key == "llama_version"):
+            path = text.removeprefix("controller:")
+            start = next(
+                (folder for folder in (origin.folder, Path.cwd()) if os.path.exists(folder / path)), None
+            )
+            is_here = host.is_local or variable.scope == "connection" or path != text
+            if key == "llama_version":
+                is_here = start is not None and not re.fullmatch(r"pinned|b\d+", text)
+            if is_here and not path.startswith(("~", "/", "hf:")):
+                anchored[key] = text.removesuffix(path) + os.path.normpath((start or origin.folder) / path)
     return replace(host, settings=replace(host.settings, **anchored)) if anchored else host
 
 

@@ -1,13 +1,14 @@
-"""Work on hosts that concerns no running cluster."""
+"""Work on hosts that leaves a cluster's processes alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cluster.agent import discover, hardware, tasks
+from cluster.agent import cache, discover, hardware, tasks
 from cluster.hosts import bundle
-from cluster.hosts.fleet import Fleet
+from cluster.hosts.fleet import Fleet, Outcomes
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
+from cluster.live.site import Site
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,11 @@ def run_everywhere(fleet: Fleet, hosts: list[Host], argv: Sequence[str]) -> dict
     for name, failure in outcomes.failures.items():
         found[name] = Output(None, "".join(f"{each.what}\n{each.fix}\n" for each in failure.problems))
     return {host.name: found[host.name] for host in hosts}
+
+
+def inspect_caches(site: Site, verify: bool, prune: bool) -> Outcomes[cache.Contents]:
+    keep = site.deployment and site.deployment["model"]
+    return site.each(
+        list(site.cluster.workers),
+        lambda _, session, member: session.call(cache.inspect, member, verify, prune, keep),
+    )

@@ -16,7 +16,7 @@ from cluster.hosts.fleet import Fleet, Outcomes
 from cluster.hosts.session import Session, Unreachable
 from cluster.inventory.model import Cluster, Host
 from cluster.live import registry
-from cluster.planning.deployment import Deployment, Ledger, Proof
+from cluster.planning.deployment import Deployment, History, Ledger, Proof
 
 T = TypeVar("T")
 
@@ -97,6 +97,28 @@ class Site:
             "leftovers": [(host.name, host.snapshot()) for host in self.leftovers],
         }
         self.head.call(ledger.write, self.id, self.ledger)
+
+    def history(self) -> History | None:
+        found: History | None = self.head.call(ledger.read, self.id, list(History.__annotations__), "history")
+        return found
+
+    def add_to_history(self) -> None:
+        proof, before = self.proof, self.history()
+        assert proof
+
+        def essence(each: Proof) -> object:
+            return each["inventory"]["hosts"], each["provided"]
+
+        previous = before and (
+            before["previous"] if essence(before["latest"]) == essence(proof) else before["latest"]
+        )
+        visited = [Host.restore(*stored) for stored in (before["hosts"] if before else [])] + list(
+            self.cluster.hosts.values()
+        )
+        hosts = list({(host.name, host.login): (host.name, host.snapshot()) for host in visited}.values())
+        self.head.call(
+            ledger.write, self.id, History(latest=proof, previous=previous, hosts=hosts), "history"
+        )
 
     def as_recorded(self) -> "Site":
         """The cluster as the ledger has it, reached with this controller's own logins where they apply."""

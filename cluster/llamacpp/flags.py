@@ -45,7 +45,7 @@ WORKER = {
     ("--port", "-p"): "Use rpc_base_port.",
     ("--device", "-d", "CUDA_VISIBLE_DEVICES"): "Use rpc_devices.",
     ("--threads", "-t"): "Use rpc_threads.",
-    ("--cache", "-c"): "A cut file in that cache gives empty answers from a head that looks healthy.",
+    ("--cache", "-c", "LLAMA_CACHE"): "Use rpc_cache, which keeps cut files from being served.",
     ("--help", "-h"): "The worker would exit at once.",
 }
 VERBOSITY = ("--log-verbosity", "-lv", "--verbosity")

@@ -31,6 +31,7 @@ class Choices(TypedDict):
 
     companion: str | None  # the device of a draft model and a projector; None for the head's CPU
     prompt_cache: int | None  # MiB, where llama-server's own limit is too much
+    caches: dict[str, int]  # the hosts whose workers keep a tensor cache, and its bytes
 
 
 class Deployment(TypedDict):
@@ -47,10 +48,18 @@ class Deployment(TypedDict):
     programs: dict[str, list[Program]]
 
 
+class Provided(TypedDict):
+    """Where `llama_version` and a fetched model came to lie."""
+
+    folders: dict[str, str]
+    model: str | None
+
+
 class Proof(TypedDict):
     """A deployment that was seen to work, with the processes that did it."""
 
     inventory: Snapshot
+    provided: Provided
     deployment: Deployment
     processes: dict[str, dict[str, Identity]]
     buffers: dict[str, dict[str, int]]
@@ -67,6 +76,14 @@ class Ledger(TypedDict):
     leftovers: list[
         tuple[str, dict[str, object]]
     ]  # hosts that left the inventory and may still run something
+
+
+class History(TypedDict):
+    """`history.json` on the head's host, which outlasts `down`."""
+
+    latest: Proof
+    previous: Proof | None  # the last with other settings or builds
+    hosts: list[tuple[str, dict[str, object]]]  # all that the cluster has been on, for a purge
 
 
 def head_program(deployment: Deployment) -> Program:

@@ -55,7 +55,7 @@ class Chooser:
         )
 
     def _most(self, reach: Reach, context: int, with_margin: bool) -> list[Device]:
-        """All that the cap allows, the best first. Small GPUs give way to large CPU workers only if they must."""
+        """All that the cap allows, the best first. Small GPUs give way to large CPUs if they must."""
         if reach == Reach.FIRST_CHOICE:
             return self.ranked[: min(self.limit, len(self.first_choice))]
         most = self.ranked[: self.limit]

@@ -22,7 +22,9 @@ def _worker_name(survey: Survey, device: Device) -> str:
     return "worker-GPUs"
 
 
-def _workers(survey: Survey, templates: programs.Templates, devices: list[Device]) -> dict[str, Program]:
+def _workers(
+    survey: Survey, templates: programs.Templates, devices: list[Device], choices: Choices
+) -> dict[str, Program]:
     """By device id."""
     groups: dict[tuple[str, str], list[Device]] = {}
     for device in devices:
@@ -35,7 +37,14 @@ def _workers(survey: Survey, templates: programs.Templates, devices: list[Device
         cores = survey.facts[host.name]["cores"] // max(1, cpu_workers[survey.place(host)])
         address, threads = addresses.address_of(survey, host), host.settings.rpc_threads or max(1, cores)
         program = programs.worker_program(
-            survey, templates.worker, key[1], group, address, ports[key], threads
+            survey,
+            templates.worker,
+            key[1],
+            group,
+            address,
+            ports[key],
+            threads,
+            host.name in choices["caches"],
         )
         served |= {device.id: program for device in group}
     return served
@@ -75,7 +84,9 @@ def lay_out(
     head, blocks = survey.cluster.head.name, len(needs.weights) - 1
     local = [share.device for share in shares if share.device.is_local]
     local = [companion, *local] if companion and companion not in local else local
-    served = _workers(survey, templates, [share.device for share in shares if not share.device.is_local])
+    served = _workers(
+        survey, templates, [share.device for share in shares if not share.device.is_local], choices
+    )
     names = dict(zip((device.id for device in local), programs.pin(local, True)[1], strict=True))
     for index, (device_id, program) in enumerate(served.items()):
         names[device_id] = dialect.rpc_device_name(survey.head_build, index, endpoint_of(program))

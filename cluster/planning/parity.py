@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from cluster.agent.builds import Build
 from cluster.errors import Problem, Refusal
+from cluster.llamacpp import faults
 from cluster.llamacpp.binaries import same_commit
 from cluster.planning.devices import Device
 from cluster.planning.survey import Survey
@@ -123,3 +124,23 @@ def check(survey: Survey, found: list[Row]) -> list[Problem]:
         fix = "That can work, but it is the first thing to suspect if answers are wrong."
         warnings.append(Problem(f"The backends differ: {', '.join(backends)}.", fix))
     return warnings
+
+
+def known_faults(survey: Survey) -> list[Problem]:
+    head, found = survey.head_build, []
+    for name, host in survey.cluster.hosts.items():
+        build, env = (
+            (head, host.settings.llama_env)
+            if host is survey.cluster.head
+            else (survey.worker_build(host), host.settings.rpc_env)
+        )
+        # A worker tells no build number, but has the head's if it has its commit.
+        number = head["number"] if same_commit(build["commit"] or "?", head["commit"] or "!") else None
+        listed = faults.known_faults(
+            number, build["commit"], build["protocol"], env, survey.cluster.settings.llama_parallel
+        )
+        found += [(what, fix, name) for what, fix in listed]
+    hosts: dict[tuple[str, str], list[str]] = {}
+    for what, fix, name in found:
+        hosts.setdefault((what, fix), []).append(name)
+    return [Problem(what, fix, ", ".join(names)) for (what, fix), names in hosts.items()]

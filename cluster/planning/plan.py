@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cluster.errors import BadInput, Problem
 from cluster.inventory.settings import VARIABLES
 from cluster.llamacpp.shape import Shape
-from cluster.planning import addresses, cap, parity
+from cluster.planning import addresses, caching, cap, parity
 from cluster.planning.budget import Budget, Fit, Share
 from cluster.planning.deployment import Choices, Deployment
 from cluster.planning.devices import Device, find_devices
@@ -78,7 +78,11 @@ def _choices(budget: Budget, fit: Fit) -> Choices:
         # Left alone, it would grow to 8 GiB whether the head has that or not.
         affordable = max(0, int(fit.spare_ram) // 2 // MIB // 64 * 64)
         prompt_cache = affordable if affordable < USUAL_PROMPT_CACHE_MIB else None
-    return {"companion": fit.companion.id if fit.companion else None, "prompt_cache": prompt_cache}
+    return {
+        "companion": fit.companion.id if fit.companion else None,
+        "prompt_cache": prompt_cache,
+        "caches": caching.choose(budget.survey, fit.shares, Shape(budget.survey.head["model"]).blocks),
+    }
 
 
 def make_plan(
@@ -92,7 +96,7 @@ def make_plan(
     _check_head(survey)
     devices = find_devices(survey)
     builds = parity.rows(survey, devices)
-    warnings = parity.check(survey, builds)
+    warnings = parity.check(survey, builds) + parity.known_faults(survey)
 
     basis, budget, by_id = _basis(survey, devices), Budget(survey), {device.id: device for device in devices}
     chooser, running = Chooser(budget, devices), keep or _running(survey)

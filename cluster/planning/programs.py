@@ -61,6 +61,7 @@ def worker_program(
     address: str,
     port: int,
     threads: int,
+    is_caching: bool,
 ) -> Program:
     host = devices[0].host
     build = survey.worker_build(host)
@@ -73,11 +74,15 @@ def worker_program(
             "port": port,
             "devices": names,
             "threads": None if devices[0].is_gpu else threads,
+            "cache": is_caching,
             "args": host.settings.rpc_args,
         }
     )
     _check_rendered(template, argv, flags.WORKER, {"-H": address, "-p": port, "-d": ",".join(names)})
     env = host.settings.rpc_env | env
+    if is_caching:
+        # A folder each: one worker must not read what another is still writing.
+        env["LLAMA_CACHE"] = f"{survey.facts[host.name]['cache_folder']}/{name}"
     return Program(name=name, argv=argv, env=env, inputs=build["fingerprint"], address=address, port=port)
 
 

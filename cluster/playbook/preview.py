@@ -28,7 +28,7 @@ def preview(fleet: Fleet, cluster: Cluster, options: Options, save_to: Path | No
     check_settings(cluster)
     fleet.progress.working("Connecting")
     run = Run(open_to_change(fleet, cluster, None), options)
-    prepare.provide(run)
+    prepare.provide(run, may_copy=False)
     prepare.gather_facts(run)
     if save_to:
         # Before the plan: a refusal is just when the facts are wanted.

@@ -8,7 +8,7 @@ from cluster.errors import Problem
 from cluster.inventory.model import Cluster
 from cluster.live.site import Site
 from cluster.planning.changes import Changes
-from cluster.planning.deployment import Deployment
+from cluster.planning.deployment import Deployment, Provided
 from cluster.planning.health import Health
 from cluster.planning.plan import Plan
 from cluster.planning.survey import Survey
@@ -22,18 +22,19 @@ class Options:
     check_memory: bool = True
     restart: bool = False
     forget: bool = False
+    purge: bool = False
     playbook: Path | None = None
     # A deployment to return to, if the checks find the hosts as they were when it was planned.
     restore: Deployment | None = None
+    # Builds and a model that are there already, though their branch or repository may have moved on.
+    provided: Provided | None = None
 
 
 @dataclass
 class Run:
     site: Site
     options: Options = field(default_factory=Options)
-    # What `provide` made: each host's folder of binaries, and the model's path.
-    folders: dict[str, str] = field(default_factory=dict)
-    model: str | None = None
+    provided: Provided = field(default_factory=lambda: Provided(folders={}, model=None))
     survey: Survey = field(init=False)
     plan: Plan = field(init=False)
     changes: Changes = field(default_factory=dict)

@@ -13,6 +13,7 @@ from cluster.planning.plan import Plan
 from cluster.planning.settings_check import check_settings
 from cluster.playbook import book
 from cluster.playbook.run import Options, Run
+from cluster.playbook.steps import teardown
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,26 @@ def _clear(site: Site) -> Problem:
     return Problem("Nothing was left running.")
 
 
+def _as_proven(site: Site, proof: Proof) -> Cluster:
+    """The settings of then, with this controller's logins of now."""
+    before, now = Cluster.restore(proof["inventory"]), site.cluster
+    same = {
+        name: host.reached_as(now.hosts[name])
+        for name, host in before.hosts.items()
+        if name in now.hosts and now.hosts[name].address == host.address
+    }
+    return before.with_hosts(same | {before.head.name: before.head.reached_as(now.head)})
+
+
 def _put_back(failed: Site, proof: Proof) -> list[Problem]:
     """Bring up the last proven cluster, through the same checks as any other."""
     failed.fleet.progress.done("The change failed. Putting the previous cluster back.")
-    before = Cluster.restore(proof["inventory"])
-    before = before.with_hosts({before.head.name: before.head.reached_as(failed.cluster.head)})
     site = failed
     try:
-        site = open_to_change(failed.fleet, before, None)
-        _play(Run(site, Options(restore=proof["deployment"])), book.load("up", None))
+        site = open_to_change(failed.fleet, _as_proven(failed, proof), None)
+        _play(
+            Run(site, Options(restore=proof["deployment"], provided=proof["provided"])), book.load("up", None)
+        )
     except Failure as failure:
         return [
             Problem("The previous cluster could not be put back either:"),
@@ -118,7 +130,29 @@ def restart(fleet: Fleet, target: Cluster | registry.Known, options: Options) ->
         raise Failure(
             f"The cluster {site.cluster.name} is not running.", "Start it with `rpcctl up INVENTORY`."
         )
-    return up(fleet, site.cluster, replace(options, restart=True))
+    is_proven = site.proof and site.proof["deployment"] == site.deployment
+    provided = site.proof["provided"] if site.proof and is_proven else None
+    return up(fleet, site.cluster, replace(options, restart=True, provided=provided))
+
+
+def rollback(fleet: Fleet, target: Cluster | registry.Known) -> UpResult:
+    """From a proven cluster, go to the one before it. From any other state, to the last proven."""
+    site = open_running(fleet, target)
+    fleet.connect([site.cluster.head]).checked()
+    history = site.history()
+    proof = (
+        history and history["previous" if site.deployment == history["latest"]["deployment"] else "latest"]
+    )
+    if not proof:
+        raise Failure(
+            f"The cluster {site.cluster.name} has no earlier proven build or settings.",
+            "Edit the inventory, and run `rpcctl up`.",
+        )
+    result = up(
+        fleet, _as_proven(site, proof), Options(restore=proof["deployment"], provided=proof["provided"])
+    )
+    fleet.progress.warn(Problem("The inventory was not edited, so the next `up` applies it again."))
+    return result
 
 
 def down(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> DownResult:
@@ -130,7 +164,7 @@ def down(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> Do
     except BadInput as slip:
         run.problems += slip.problems
         steps = book.load("down", None)
-    for step in steps:
+    for step in [*steps, *([teardown.purge] if options.purge else [])]:
         try:
             step(run)
         except Failure as failure:

@@ -15,7 +15,11 @@ TAIL_LINES = 25
 
 
 def run(
-    argv: Sequence[str | Path], what: str, fix: str, on_line: Callable[[str], None] | None = None
+    argv: Sequence[str | Path],
+    what: str,
+    fix: str,
+    on_line: Callable[[str], None] | None = None,
+    kind: type[Failure] = Failure,
 ) -> None:
     """Run a command. If it fails, raise a Failure that says `what` and `fix` around the end of its output."""
     tail: deque[str] = deque(maxlen=TAIL_LINES)
@@ -36,7 +40,7 @@ def run(
             process.terminate()  # not kill: ninja then stops its compilers too
             raise
     if process.returncode:
-        raise Failure(what, fix, detail="".join(tail).strip())
+        raise kind(what, fix, detail="".join(tail).strip())
 
 
 def pip(arguments: Sequence[str | Path], what: str) -> None:

@@ -6,7 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from cluster.errors import Failure
+from cluster.agent.compiling import targets
+from cluster.errors import BuildFailure, Failure
 from cluster.progress import Progress
 from cluster.provision import toolchain
 from cluster.provision.cache import made_once
@@ -37,13 +38,12 @@ OPTIONS = {
     "LLAMA_OPENSSL": "OFF",
     "LLAMA_USE_PREBUILT_UI": "OFF",
 }
-TARGETS = ["llama-server", "tools/rpc/all"]  # the second is the worker, whatever its name
 
 
 def build_folder(source: Source) -> Path:
     """Where the binaries are, or will be. Another kind of CPU or another recipe gives another folder."""
     tuning = re.sub(r"#\s.*|\s", "", TUNING.read_text())
-    key = hashlib.sha256(repr((toolchain.machine_kind(), OPTIONS, TARGETS, tuning)).encode())
+    key = hashlib.sha256(repr((toolchain.machine_kind(), OPTIONS, tuning)).encode())
     return source.folder / f"bin-{key.hexdigest()[:12]}"
 
 
@@ -58,7 +58,13 @@ def ensure_build(source: Source, progress: Progress) -> Path:
         # failure, of which a damaged one could be the cause.
         objects = folder.absolute().with_suffix(".objects")
         try:
-            _compile(tree, objects, folder.with_suffix(".log"), progress)
+            compile_tree(
+                tree,
+                objects,
+                OPTIONS | {"CMAKE_PROJECT_INCLUDE": str(TUNING), "LLAMA_BUILD_COMMIT": commit_of(tree)},
+                folder.with_suffix(".log"),
+                progress,
+            )
         except Failure:
             shutil.rmtree(objects, ignore_errors=True)
             raise
@@ -69,16 +75,13 @@ def ensure_build(source: Source, progress: Progress) -> Path:
     return made_once(folder, build, "llama.cpp", progress)
 
 
-def _compile(tree: Path, objects: Path, log_path: Path, progress: Progress) -> None:
+def compile_tree(
+    tree: Path, objects: Path, options: dict[str, str], log_path: Path, progress: Progress
+) -> None:
     cmake, ninja = (toolchain.build_tool(name, progress) for name in ("cmake", "ninja"))
-    options = OPTIONS | {
-        "CMAKE_MAKE_PROGRAM": ninja,
-        "CMAKE_PROJECT_INCLUDE": TUNING,
-        "LLAMA_BUILD_COMMIT": commit_of(tree),
-    }
-    defines = [f"-D{name}={value}" for name, value in options.items()]
-    doing = f"Building llama.cpp {commit_of(tree)} (only this once)"
-    failed = f"llama.cpp {commit_of(tree)} did not build."
+    defines = [f"-D{name}={value}" for name, value in (options | {"CMAKE_MAKE_PROGRAM": ninja}).items()]
+    doing = f"Building llama.cpp {options['LLAMA_BUILD_COMMIT']} (only this once)"
+    failed = f"llama.cpp {options['LLAMA_BUILD_COMMIT']} did not build."
     fix = f"The whole log is {log_path}. To use binaries that you have instead, set llama_dir."
 
     with log_path.open("w", buffering=1, encoding="utf-8") as log:
@@ -90,5 +93,11 @@ def _compile(tree: Path, objects: Path, log_path: Path, progress: Progress) -> N
 
         progress.working(doing, 0.0)
         (objects / "CMakeCache.txt").unlink(missing_ok=True)  # an interrupted run's may hold failed checks
-        run([cmake, "-G", "Ninja", "-S", tree, "-B", objects, *defines], failed, fix, on_line)
-        run([ninja, "-C", objects, f"-j{toolchain.job_count()}", *TARGETS], failed, fix, on_line)
+        run([cmake, "-G", "Ninja", "-S", tree, "-B", objects, *defines], failed, fix, on_line, BuildFailure)
+        run(
+            [ninja, "-C", objects, f"-j{toolchain.job_count()}", *targets(tree)],
+            failed,
+            fix,
+            on_line,
+            BuildFailure,
+        )

@@ -8,6 +8,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from cluster.agent.compiling import MEMORY_PER_JOB
+from cluster.agent.platform import cpu_kind
 from cluster.errors import Failure
 from cluster.folders import cache_folder
 from cluster.progress import Progress
@@ -27,8 +29,6 @@ BUILD_TOOLS = {
     "cmake": ((3, 19), "cmake>=3.19,<5", "cmake/data/bin/cmake"),
     "ninja": ((1, 8), "ninja>=1.13,<2", "bin/ninja"),
 }
-CPU_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part", "cpu\t", "isa")
-MEMORY_PER_JOB = 2 << 30
 
 
 def require_compilers() -> None:
@@ -64,11 +64,7 @@ def build_tool(name: str, progress: Progress) -> Path:
 
 def machine_kind(cpuinfo: Path = Path("/proc/cpuinfo")) -> str:
     """Text that differs between two machines if a native build from one might not run on the other."""
-    if cpuinfo.exists():
-        cpu = sorted({line for line in cpuinfo.read_text().splitlines() if line.startswith(CPU_FIELDS)})
-    else:
-        cpu = [_output("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string")]
-    return "\n".join([platform.system(), platform.machine(), *platform.libc_ver(), *cpu])
+    return "\n".join([platform.system(), platform.machine(), *platform.libc_ver(), *cpu_kind(cpuinfo)])
 
 
 def job_count() -> int:

@@ -104,6 +104,9 @@ def survey(machines, described=None, **settings):
             "address_is_own": False,
             "routes": {"10.0.0.1": address},
             "busy_ports": [],
+            "link_mbit": 1000,
+            "cache_folder": "/cache",
+            "cache_room": 0,
             "errors": [],
         } | each["facts"]
     return Survey(Cluster(hosts[0], tuple(hosts[1:])), greetings, facts)

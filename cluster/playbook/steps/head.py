@@ -8,10 +8,12 @@ from cluster.agent.records import HEAD
 from cluster.errors import Failure, Problem
 from cluster.live import status
 from cluster.live.site import label_of
+from cluster.llamacpp import messages
 from cluster.llamacpp.output import Load
-from cluster.planning.deployment import Deployment, Proof, endpoints
+from cluster.planning.deployment import Deployment, Proof, endpoints, head_program
 from cluster.playbook.evidence import blame
 from cluster.playbook.run import Run
+from cluster.playbook.steps import caches
 from cluster.playbook.steps.workers import living
 from cluster.units import MIB, size
 
@@ -37,19 +39,34 @@ def start_head(run: Run) -> None:
     if not is_new and run.seen[target["head"]]["api"] not in ("loading", None):
         return
     run.announce()
+    if is_new:
+        caches.prepare(run)
+    try:
+        _load(run)
+    except Failure as failure:
+        log, port = site.head.call(observe.log_tail, member, HEAD), head_program(target)["port"]
+        if messages.explain(log) is not messages.API_PORT_TAKEN:
+            raise blame(site, target, failure) from None
+        run.progress.working(f"Waiting up to a minute for another build's connections to leave port {port}")
+        site.head.call(startup.await_port, port)
+        try:
+            _load(run)
+        except Failure as again:
+            raise blame(site, target, again) from None
+
+
+def _load(run: Run) -> None:
+    site, target, member = run.site, run.target, run.site.member(run.cluster.head)
     site.head.call(control.apply, member, label_of(run.cluster), target["programs"][target["head"]], [])
     text = f"Loading {os.path.basename(target['model'])}"
     to_send = sum(each["weights"] for each in target["placements"] if each["endpoint"])
     run.progress.working(text)
-    try:
-        with site.head.listening(
-            lambda sent: run.progress.working(text, min(1, sent / to_send) if sent else None)
-        ):
-            site.head.call(
-                startup.await_head, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
-            )
-    except Failure as failure:
-        raise blame(site, target, failure) from None
+    with site.head.listening(
+        lambda sent: run.progress.working(text, min(1, sent / to_send) if sent else None)
+    ):
+        site.head.call(
+            startup.await_head, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
+        )
 
 
 def misplaced(target: Deployment, load: Load) -> list[Problem]:
@@ -107,7 +124,8 @@ def prove(run: Run) -> None:
                 startup.generate, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
             )
         except Failure as failure:
-            raise blame(site, target, failure) from None
+            raise Failure.of(blame(site, target, failure).problems + caches.rot(run)) from None
+        caches.seal(run)
         buffers = load["buffers"]
         run.seen = status.look(site).checked()
     else:
@@ -115,9 +133,18 @@ def prove(run: Run) -> None:
     inventory = run.cluster.snapshot()
     site.write(
         target,
-        Proof(inventory=inventory, deployment=target, processes=identities, buffers=buffers, answer=answer),
+        Proof(
+            inventory=inventory,
+            provided=run.provided,
+            deployment=target,
+            processes=identities,
+            buffers=buffers,
+            answer=answer,
+        ),
     )
     assessed = status.assess(site, run.seen)
     assert assessed
     run.health, run.seen = assessed
     Failure.raise_any(run.health.problems)
+    if site.proof != proof:
+        site.add_to_history()

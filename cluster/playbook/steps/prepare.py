@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cluster.agent import facts, observe
 from cluster.agent.records import Member
-from cluster.errors import BadInput, Failure, Problem
+from cluster.errors import Failure, Problem
 from cluster.hosts import bundle
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
@@ -17,35 +17,27 @@ from cluster.planning.plan import make_plan
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
 from cluster.playbook.run import Run
-from cluster.provision import hub, source, source_build
 from cluster.units import count
 
 
-def provide(run: Run) -> None:
-    """Build `llama_version` and fetch an `hf:` model."""
-    cluster = run.cluster
-    building = [
-        host for host in cluster.hosts.values() if host.settings.llama_version and not host.settings.llama_dir
-    ]
-    fix = "Build llama.cpp there with -DGGML_RPC=ON, and set llama_dir."
-    BadInput.raise_any(
-        Problem("llama_version serves only local hosts.", fix, host.name)
-        for host in building
-        if not host.is_local
-    )
-    if (model := cluster.settings.llama_model or "").startswith("hf:"):
-        if not cluster.head.is_local:
-            raise BadInput("An hf: model serves only a local head.", hub.USE_A_GGUF, cluster.head.name)
-        run.model = str(hub.ensure_model(model, run.progress))
-    for host in building:
-        run.folders[host.name] = str(source_build.ensure_build(source.PINNED, run.progress))
+def provide(run: Run, may_copy: bool = True) -> None:
+    """Install `llama_version`, and bring the model to the head."""
+    settings = [host.settings for host in run.cluster.hosts.values()]
+    if run.options.provided:
+        run.provided = run.options.provided
+    elif any(each.llama_version for each in settings) or str(settings[0].llama_model).startswith(
+        ("hf:", "controller:")
+    ):
+        from cluster.provision.install import Installer
+
+        run.provided = Installer(run.site, may_copy).run()
 
 
 def _question(run: Run, host: Host, head_addresses: list[str]) -> facts.Question:
     given = host.settings
     usage = read_usage(given.llama_args, given.llama_env, None, True)
     head: facts.HeadQuestion = {
-        "model": run.model or str(given.llama_model),
+        "model": run.provided["model"] or str(given.llama_model),
         "draft": usage.draft_model,
         "projector": usage.projector,
         "args": list(given.llama_args),
@@ -56,7 +48,8 @@ def _question(run: Run, host: Host, head_addresses: list[str]) -> facts.Question
     }
     is_head = host is run.cluster.head
     return {
-        "folder": given.llama_dir or run.folders.get(host.name),
+        "member": run.site.member(host),
+        "folder": given.llama_dir or run.provided["folders"].get(host.name),
         "env": given.rpc_env,
         "pynvml": bundle.pynvml()[0],
         "address": given.rpc_address,

@@ -1,8 +1,8 @@
 """Stops what a cluster runs: on the hosts that left it, or everywhere."""
 
-from cluster.agent import control, ledger
+from cluster.agent import control, ledger, store
 from cluster.agent.records import Member
-from cluster.errors import Problem
+from cluster.errors import Failure, Problem
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
 from cluster.live import registry
@@ -74,3 +74,22 @@ def stop_workers(run: Run) -> None:
         site.remember()
     else:
         registry.forget(site.id)
+
+
+def purge(run: Run) -> None:
+    """Remove the cluster's builds, models, caches and logs from every host that it has been on."""
+    site, head = run.site, run.cluster.head
+    if site.leftovers:
+        raise Failure("Nothing was purged, as something may still run.")
+    history = site.each([head], lambda *_: site.history()).results.get(head.name)
+    earlier = [Host.restore(*stored) for stored in (history["hosts"] if history else [])]
+    hosts = {host.name: host for host in (*earlier, *run.cluster.workers) if host.name != head.name}
+    failed = site.each(
+        list(hosts.values()), lambda _, session, member: session.call(store.purge, member, False)
+    )
+    run.problems += failed.problems
+    # The head goes last, and stays if it is needed to try again.
+    if not failed.failures or run.options.forget:
+        run.problems += site.each(
+            [head], lambda _, session, member: session.call(store.purge, member, True)
+        ).problems

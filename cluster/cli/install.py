@@ -1,0 +1,31 @@
+from cluster.cli import options
+
+
+def install(
+    inventory: options.Inventory,
+    extra: options.Extra = None,
+    ask_pass: options.AskPass = False,
+    as_json: options.Json = False,
+) -> None:
+    """Put llama_version on the hosts and the model on the head.
+
+    `up` does this too. A running cluster goes on serving. What is there already is checksummed,
+    and copied again only if it is damaged.
+
+    \b
+    Example:
+      rpcctl install inventory.yaml -e llama_version=b11000
+    """
+    from cluster.cli.context import connected
+    from cluster.inventory.load import load
+    from cluster.live.site import open_to_change
+    from cluster.provision.install import Installer
+    from cluster.report.store import report_install
+    from cluster.report.terminal import Terminal
+
+    terminal = Terminal()
+    cluster = load(inventory, extra or (), terminal)
+    with connected(terminal, ask_pass) as fleet:
+        installer = Installer(open_to_change(fleet, cluster, "install"), thorough=True)
+        installer.run()
+    report_install(terminal, installer, as_json)

@@ -1,0 +1,99 @@
+"""A mirror of a llama.cpp repository on the controller."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from cluster.errors import BadInput, Failure, Problem
+from cluster.folders import cache_folder
+from cluster.progress import Progress
+from cluster.provision.cache import made_once
+from cluster.provision.digests import short
+
+
+class Mirror:
+    def __init__(self, url: str, progress: Progress) -> None:
+        if re.match(r"https?://[^/]*@", url):
+            raise BadInput(
+                "A git URL with a password or token would show in `ps` and in records.",
+                "Use a credential helper or SSH.",
+            )
+        if not shutil.which("git"):
+            raise Failure("There is no git on this machine.", "Install it, or use a release or an archive.")
+        self.url, self.progress = os.path.expanduser(url), progress
+        self.folder = cache_folder() / "git" / short(self.url)
+        self.is_new = not (self.folder / "mirror").exists()
+        made_once(self.folder / "mirror", self._clone, url, progress)
+
+    def _clone(self, draft: Path) -> None:
+        self.progress.working(f"Cloning {self.url}")
+        cloned = _git("clone", "--quiet", "--bare", "--", self.url, str(draft))
+        if cloned.returncode:
+            raise Failure(
+                f"git could not clone {self.url}.",
+                "Check the URL in llama_version, and the network.",
+                detail=cloned.stderr.strip(),
+            )
+
+    def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return _git("--git-dir", str(self.folder / "mirror"), *arguments)
+
+    def git(self, *arguments: str) -> str:
+        if (done := self.attempt(*arguments)).returncode:
+            raise Failure(
+                f"git failed on {self.url}.",
+                f"If it lasts, remove {self.folder}.",
+                detail=done.stderr.strip(),
+            )
+        return done.stdout.strip()
+
+    def _commit(self, ref: str) -> str:
+        return self.attempt(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
+        ).stdout.strip()
+
+    def resolve(self, ref: str) -> str:
+        """A branch may have moved, so anything but a known commit is fetched first."""
+        if not self.is_new and not (re.fullmatch(r"[0-9a-f]{7,40}", ref) and self._commit(ref)):
+            self.progress.working(f"Fetching {self.url}")
+            if self.attempt(
+                "fetch", "--quiet", "--force", "--tags", "origin", "+refs/heads/*:refs/heads/*"
+            ).returncode:
+                self.progress.warn(
+                    Problem(f"{self.url} cannot be reached, so {ref} is taken as it was last seen.")
+                )
+        if commit := self._commit(ref):
+            return commit
+        # Pull requests, and commits that no branch holds.
+        if not self.attempt("fetch", "--quiet", "--", "origin", ref).returncode and (
+            commit := self._commit("FETCH_HEAD")
+        ):
+            return commit
+        raise BadInput(f"{self.url} has no branch, tag or commit {ref}.", "Check llama_version.")
+
+    def number(self, commit: str) -> int:
+        """llama.cpp's build number."""
+        return int(self.git("rev-list", "--count", commit))
+
+    def checkout(self, commit: str) -> Path:
+        """Always in one folder, so that the next build compiles only what differs."""
+        (tree := self.folder / "tree").mkdir(exist_ok=True)
+        self.git("--work-tree", str(tree), "read-tree", "--reset", "-u", commit)
+        return tree
+
+
+def _git(*arguments: str) -> subprocess.CompletedProcess[str]:
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    }
+    return subprocess.run(
+        ["git", *arguments],
+        capture_output=True,
+        errors="replace",
+        stdin=subprocess.DEVNULL,
+        env=env | {"GIT_TERMINAL_PROMPT": "0"},
+    )

@@ -1,0 +1,146 @@
+"""Puts `llama_version` on the hosts and the model on the head, beside whatever is running."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cluster.agent import platform, store
+from cluster.agent.records import Member
+from cluster.errors import BadInput, Failure
+from cluster.hosts.fleet import at_once
+from cluster.hosts.session import Session
+from cluster.inventory.model import Host
+from cluster.live.errands import offer_pynvml
+from cluster.live.site import Site
+from cluster.llamacpp import gguf
+from cluster.planning.deployment import Provided
+from cluster.provision import hub, source, source_build, transfer, versions
+from cluster.provision.digests import short
+from cluster.provision.packages import Package, Packager, backend_of, is_plain_pinned
+from cluster.units import count
+
+ON_CONTROLLER = "controller:"
+INSTALL_FIRST = "Run `rpcctl install` or `rpcctl up` first: a plan changes nothing on the hosts."
+
+
+@dataclass
+class Installer:
+    site: Site
+    may_copy: bool = True
+    thorough: bool = False
+    provided: Provided = field(default_factory=lambda: Provided(folders={}, model=None))
+    # By host: what was copied to it.
+    copied: dict[str, list[str]] = field(default_factory=dict)
+
+    def _find(self, host: Host, item: str) -> str | None:
+        return self.site.fleet[host].call(
+            store.find, self.site.member(host), item, self.thorough, self.may_copy
+        )
+
+    def _distribute(self, packager: Packager, packages: dict[Host, Package]) -> None:
+        site, progress = self.site, self.site.fleet.progress
+        if not self.may_copy:
+            raise Failure(
+                "llama_version is not installed there yet.",
+                INSTALL_FIRST,
+                ", ".join(host.name for host in packages),
+            )
+        kinds = {
+            package.item: [host for host in packages if packages[host].item == package.item]
+            for package in packages.values()
+        }
+        made = at_once(
+            [hosts[0] for hosts in kinds.values()],
+            lambda host: packager.archive(packages[host], kinds[packages[host].item]),
+        ).checked()
+        files = {item: transfer.local_file(made[hosts[0].name], progress) for item, hosts in kinds.items()}
+        fractions = dict.fromkeys(packages, 0.0)
+
+        def install(host: Host, session: Session, member: Member) -> str:
+            def tell(fraction: float) -> None:
+                fractions[host] = fraction
+                progress.working(
+                    f"Copying llama.cpp to {count(len(packages), 'host')}",
+                    sum(fractions.values()) / len(packages),
+                )
+
+            item, file = packages[host].item, files[packages[host].item]
+            transfer.send(session, member, [file], file.size, tell)
+            self.copied.setdefault(host.name, []).append(item)
+            return session.call(store.install_build, member, item, file.sha256, host.settings.rpc_env)
+
+        self.provided["folders"] |= site.each(list(packages), install).checked()
+
+    def builds(self) -> None:
+        site, progress = self.site, self.site.fleet.progress
+        hosts = [
+            host
+            for host in site.cluster.hosts.values()
+            if host.settings.llama_version and not host.settings.llama_dir
+        ]
+        resolved = {
+            text: versions.resolve(text, progress)
+            for text in {str(host.settings.llama_version) for host in hosts}
+        }
+        platforms = site.each(
+            hosts,
+            lambda host, session, _: session.call(
+                platform.describe, offer_pynvml(session, host.settings.rpc_env), host.settings.rpc_env
+            ),
+        ).checked()
+        packager, packages = Packager(site, platforms), {}
+        for host in hosts:
+            version, found = resolved[str(host.settings.llama_version)], platforms[host.name]
+            if host.is_local and is_plain_pinned(version, found, backend_of(host, found)):
+                self.provided["folders"][host.name] = str(source_build.ensure_build(source.PINNED, progress))
+            else:
+                packages[host] = packager.package_for(host, version)
+        present = at_once(packages, lambda host: self._find(host, packages[host].item)).checked()
+        self.provided["folders"] |= {name: folder for name, folder in present.items() if folder}
+        if missing := {host: package for host, package in packages.items() if not present[host.name]}:
+            self._distribute(packager, missing)
+
+    def _send_model(self, files: list[hub.RemoteFile]) -> str:
+        head, progress = self.site.cluster.head, self.site.fleet.progress
+        item, member = f"model-{short([(file.name, file.sha256) for file in files])}", self.site.member(head)
+        if not (folder := self._find(head, item)):
+            if not self.may_copy:
+                raise Failure("The model is not there yet.", INSTALL_FIRST, head.name)
+            doing = f"Bringing {files[0].name} to {head.name}"
+            transfer.send(
+                self.site.head, member, files, 0, lambda fraction: progress.working(doing, fraction)
+            )
+            progress.working(f"Verifying {files[0].name}")
+            folder = self.site.head.call(
+                store.install_files, member, item, {file.name: file.sha256 for file in files}
+            )
+            self.copied.setdefault(head.name, []).append(files[0].name)
+        return f"{folder}/{files[0].name}"
+
+    def model(self) -> None:
+        head, progress = self.site.cluster.head, self.site.fleet.progress
+        reference = head.settings.llama_model or ""
+        if reference.startswith("hf:"):
+            found = hub.resolve(reference, progress)
+        elif reference.startswith(ON_CONTROLLER):
+            found = Path(os.path.expanduser(reference.removeprefix(ON_CONTROLLER)))
+        else:
+            return
+        if isinstance(found, Path) and head.is_local:
+            self.provided["model"] = str(found)
+            return
+        if isinstance(found, Path):
+            try:
+                found = [
+                    transfer.local_file(Path(part), progress) for part in gguf.read_model(str(found))["paths"]
+                ]
+            except gguf.BadModel as error:
+                raise BadInput(
+                    f"The model {error}", "With `controller:`, llama_model is a file on this machine."
+                ) from None
+        self.provided["model"] = self._send_model(found)
+
+    def run(self) -> Provided:
+        self.builds()
+        self.model()
+        return self.provided

@@ -1,0 +1,119 @@
+"""What `llama_version` names: a release, binaries, or source."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster.agent import archives
+from cluster.agent.errors import AgentError
+from cluster.errors import BadInput
+from cluster.folders import cache_folder
+from cluster.llamacpp import binaries
+from cluster.progress import Progress
+from cluster.provision import source
+from cluster.provision.cache import made_once
+from cluster.provision.digests import digest_of, short
+from cluster.provision.git import Mirror
+
+FORMS = "Give `pinned`, a release such as b11000, GIT_URL@REF, or an archive or folder on this machine."
+
+
+@dataclass(frozen=True)
+class Release:
+    tag: str
+
+
+@dataclass(frozen=True)
+class Binaries:
+    name: str
+    folder: Path
+    is_native: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    tree: Callable[[], Path]
+    commit: str | None = None
+    number: int = 1
+    # Where the controller keeps its objects between builds. Versions that share it share their tree.
+    workshop: Path | None = None
+
+
+Version = Release | Binaries | Source
+PINNED = "pinned"
+
+
+def unpacked(archive: Path, progress: Progress) -> Path:
+    def make(draft: Path) -> None:
+        progress.working(f"Unpacking {archive.name}")
+        try:
+            archives.extract(archive, draft)
+        except AgentError as error:
+            raise BadInput(error.what, error.fix) from None
+
+    return made_once(
+        cache_folder() / "unpacked" / digest_of(archive, progress)[:16], make, archive.name, progress
+    )
+
+
+def _near(folder: Path, *names: str) -> Path | None:
+    """The folder, down to three deep, that holds one of these."""
+    found = (
+        path for depth in range(4) for name in names for path in sorted(folder.glob("*/" * depth + name))
+    )
+    return next((path.parent for path in found if path.is_file()), None)
+
+
+def binaries_in(folder: Path) -> Path | None:
+    return _near(folder, *binaries.HEAD_NAMES, *binaries.WORKER_NAMES)
+
+
+def _contents(paths: list[Path], progress: Progress) -> str:
+    return short([(path.name, digest_of(path, progress)) for path in paths if path.is_file()])
+
+
+def _on_disk(path: Path, progress: Progress) -> Version:
+    folder = path if path.is_dir() else unpacked(path, progress)
+    if built := binaries_in(folder):
+        settings = built.parent / "CMakeCache.txt"
+        is_native = settings.is_file() and "GGML_NATIVE:BOOL=ON" in settings.read_text(errors="replace")
+        return Binaries(f"own-{_contents(archives.runtime_files(built), progress)}", built, is_native)
+    if ggml := _near(folder, "ggml/CMakeLists.txt"):
+        files = sorted(
+            each for each in ggml.parent.rglob("*") if ".git" not in each.relative_to(ggml.parent).parts
+        )
+        marks = [
+            (str(each.relative_to(folder)), each.stat().st_size, each.stat().st_mtime_ns)
+            for each in files
+            if each.is_file()
+        ]
+        return Source(f"source-{short(marks) if path.is_dir() else folder.name}", lambda: ggml.parent)
+    raise BadInput(f"{path} holds neither llama.cpp's binaries nor its source.", FORMS)
+
+
+def resolve(text: str, progress: Progress) -> Version:
+    if text == PINNED:
+        return Source(
+            f"{PINNED}-{source.PINNED.version}", lambda: source.source_tree(source.PINNED, progress)
+        )
+    if re.fullmatch(r"b\d+", text):
+        return Release(text)
+    if (path := Path(os.path.expanduser(text))).exists():
+        return _on_disk(path, progress)
+    url, _, ref = text.rpartition("@")
+    if ref and ":" not in ref and (":" in url or os.path.isdir(os.path.expanduser(url))):
+        mirror = Mirror(url, progress)
+        commit = mirror.resolve(ref)
+        return Source(
+            f"git-{commit[:12]}",
+            lambda: mirror.checkout(commit),
+            commit[:9],
+            mirror.number(commit),
+            mirror.folder,
+        )
+    raise BadInput(
+        f"llama_version {re.sub(r'//[^/]*@', '//', text)} names nothing that rpcctl can install.", FORMS
+    )
