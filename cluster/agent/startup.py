@@ -129,9 +129,20 @@ def generate(member: Member, workers: list[str], patience: float) -> str:
         status, reply = request(member, workers, "/embedding", {"content": PROMPT}, patience)
         answer = "(an embedding)" if status == 200 and reply else ""
     else:
-        body = {"prompt": PROMPT, "n_predict": 8, "temperature": 0, "ignore_eos": True, "cache_prompt": False}
+        body = {
+            "prompt": PROMPT,
+            "n_predict": 8,
+            "temperature": 0,
+            "ignore_eos": True,
+            "cache_prompt": False,
+            "n_probs": 1,
+        }
         status, reply = request(member, workers, "/completion", body, patience)
         answer = reply.get("content", "") if status == 200 else ""
+        # Where the arithmetic gives NaN, tokens still come out, and their probabilities are null.
+        tokens = reply.get("completion_probabilities", []) if status == 200 else []
+        if any(best.get("logprob", 0) is None for token in tokens for best in token.get("top_logprobs", [])):
+            raise AgentError("The head computes nonsense: its weights are damaged, or a backend is faulty.")
     if status != 200:
         raise AgentError(f"The head does not answer a request: {reply}")
     if not answer:

@@ -44,7 +44,7 @@ FILES = {
     "vendor/llama.cpp/CMakeLists.txt": PROJECT,
     "vendor/llama.cpp/base.c": "#include <stdio.h>\nvoid say(void) { puts(COMMIT); }",
     "vendor/llama.cpp/main.c": "void say(void);\nint main(void) { say(); }",
-    "vendor/llama.cpp/tools/rpc/CMakeLists.txt": "add_executable(any-worker ../../main.c)\n"
+    "vendor/llama.cpp/tools/rpc/CMakeLists.txt": "add_executable(rpc-server ../../main.c)\n"
     "target_link_libraries(any-worker base)",
 }
 
@@ -96,7 +96,7 @@ def test_a_build_is_made_once_and_can_be_moved(offer, progress, tmp_path, monkey
     assert not progress.news
 
     moved = folder.rename(tmp_path / "else where")
-    for name in ("llama-server", "any-worker"):
+    for name in ("llama-server", "rpc-server"):
         assert subprocess.check_output([moved / name], text=True) == "abc1234\n"
 
 
