@@ -63,7 +63,15 @@ def extract(archive: Path, folder: Path) -> None:
                 with path.open("wb") as file:
                     shutil.copyfileobj(member.content, file)
                 path.chmod(0o755 if member.mode & 0o111 else 0o644)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        FileExistsError,
+        NotADirectoryError,
+    ) as error:
         raise AgentError(
             f"{archive.name} is not a whole tar or zip archive: {error}.", "Fetch it again."
         ) from None

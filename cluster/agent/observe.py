@@ -21,6 +21,8 @@ class Process(TypedDict):
     state: str  # running, suspended or ended
     ended: str | None
     uptime: float
+    restarts: int
+    ends: list[records.End]
     cpu_seconds: float
     memory: int
     sockets: list[Socket]
@@ -50,6 +52,8 @@ def look(entry: Started, table: list[processes.Status]) -> Process:
         "identity": identity,
         "state": state,
         "ended": ended,
+        "restarts": entry["restarts"],
+        "ends": entry["ends"],
         "uptime": time.time() - entry["started_at"],
         "cpu_seconds": sum(status.cpu_seconds for status in group),
         "memory": sum(memory.held_by(status.pid) for status in group),

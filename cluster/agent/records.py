@@ -40,12 +40,19 @@ class Wanted(TypedDict):
     tokens: dict[str, str]  # a new token asks for a new process
 
 
+class End(TypedDict):
+    at: float
+    cause: str  # follows the process's name: "was killed by SIGKILL"
+
+
 class Started(TypedDict):
     program: Program
     token: str
     process: Identity
     started_at: float
     ended: str | None
+    restarts: int
+    ends: list[End]  # the last few, the latest last
 
 
 class Record(TypedDict):

@@ -60,6 +60,11 @@ def find(member: Member, item: str, thorough: bool = False, claim: bool = True) 
     return None
 
 
+def is_intact(member: Member, folder: str) -> bool:
+    path = Path(folder)
+    return bool(find(member, path.name)) if path.parent == root() / "items" else path.exists()
+
+
 def _marks(path: Path) -> list[int]:
     return [path.stat().st_size, path.stat().st_mtime_ns]
 
@@ -133,7 +138,7 @@ def _staged(member: Member, item: str, digests: dict[str, str]) -> Iterator[Path
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def install_build(member: Member, item: str, digest: str, env: dict[str, str]) -> str:
+def install_build(member: Member, item: str, digest: str, env: dict[str, str], is_head: bool) -> str:
     """Unpack a package that has arrived. It counts only once its programs have run here."""
     package = verified(member, digest)
     try:
@@ -142,6 +147,8 @@ def install_build(member: Member, item: str, digest: str, env: dict[str, str]) -
             worker, head = (
                 builds.locate(str(folder), names) for names in (binaries.WORKER_NAMES, binaries.HEAD_NAMES)
             )
+            if not (head if is_head else worker):
+                raise AgentError(f"The new build has no {'llama-server' if is_head else 'RPC worker'}.")
             if worker:
                 builds.probe_worker(worker, env)
             if head:

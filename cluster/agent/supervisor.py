@@ -88,6 +88,8 @@ class Supervisor:
             "process": processes.identify(pid),
             "started_at": time.time(),
             "ended": None,
+            "restarts": 0,
+            "ends": [],
         }
         try:
             self.save()

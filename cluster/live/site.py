@@ -107,7 +107,11 @@ class Site:
         assert proof
 
         def essence(each: Proof) -> object:
-            return each["inventory"]["hosts"], each["provided"]
+            hosts = each["inventory"]["hosts"].items()
+            return {
+                name: [item for item in given.items() if not item[0].startswith("ansible_")]
+                for name, given in hosts
+            }, each["provided"]
 
         previous = before and (
             before["previous"] if essence(before["latest"]) == essence(proof) else before["latest"]

@@ -67,7 +67,14 @@ class Installer:
             item, file = packages[host].item, files[packages[host].item]
             transfer.send(session, member, [file], file.size, tell)
             self.copied.setdefault(host.name, []).append(item)
-            return session.call(store.install_build, member, item, file.sha256, host.settings.rpc_env)
+            return session.call(
+                store.install_build,
+                member,
+                item,
+                file.sha256,
+                host.settings.rpc_env,
+                host is site.cluster.head,
+            )
 
         self.provided["folders"] |= site.each(list(packages), install).checked()
 
@@ -126,18 +133,17 @@ class Installer:
             found = Path(os.path.expanduser(reference.removeprefix(ON_CONTROLLER)))
         else:
             return
-        if isinstance(found, Path) and head.is_local:
-            self.provided["model"] = str(found)
-            return
         if isinstance(found, Path):
             try:
-                found = [
-                    transfer.local_file(Path(part), progress) for part in gguf.read_model(str(found))["paths"]
-                ]
+                parts = gguf.read_model(str(found))["paths"]
             except gguf.BadModel as error:
                 raise BadInput(
                     f"The model {error}", "With `controller:`, llama_model is a file on this machine."
                 ) from None
+            if head.is_local:
+                self.provided["model"] = str(found)
+                return
+            found = [transfer.local_file(Path(part), progress) for part in parts]
         self.provided["model"] = self._send_model(found)
 
     def run(self) -> Provided:

@@ -101,7 +101,13 @@ def test_a_broken_new_build_leaves_the_old_cluster_serving(lab, own_cache, binar
     assert (lab.pids(), len(items(worker))) == (pids, 1)
 
     late = wrapped(binaries, lab.home / "late", head=when_serving("exit 3"), worker="")
+    first = head_on(head).argv
+    lab.up("-e", "llama_ctx_size=256")
     assert "The previous cluster is serving" in lab.up("-e", f"llama_version={late}", code=1).err
+    for folder in items(worker):
+        shutil.rmtree(folder)
+    lab.run("rollback")
+    assert head_on(head).argv == first
     assert "Paris" in lab.answer()
 
 

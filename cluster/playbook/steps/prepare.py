@@ -1,8 +1,9 @@
 """The steps before anything is changed."""
 
+import os
 from dataclasses import replace
 
-from cluster.agent import facts, observe
+from cluster.agent import facts, observe, store
 from cluster.agent.records import Member
 from cluster.errors import Failure, Problem
 from cluster.hosts import bundle
@@ -13,6 +14,7 @@ from cluster.live.errands import offer_pynvml
 from cluster.llamacpp.usage import read_usage
 from cluster.planning import parity
 from cluster.planning.changes import changes
+from cluster.planning.deployment import Provided
 from cluster.planning.plan import make_plan
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
@@ -20,10 +22,19 @@ from cluster.playbook.run import Run
 from cluster.units import count
 
 
+def _is_intact(run: Run, provided: Provided) -> bool:
+    def check(host: Host, session: Session, member: Member) -> bool:
+        model = provided["model"] if host is run.cluster.head else None
+        paths = filter(None, [provided["folders"].get(host.name), model and os.path.dirname(model)])
+        return all(session.call(store.is_intact, member, path) for path in paths)
+
+    return all(run.site.everywhere(check).checked().values())
+
+
 def provide(run: Run, may_copy: bool = True) -> None:
     """Install `llama_version`, and bring the model to the head."""
     settings = [host.settings for host in run.cluster.hosts.values()]
-    if run.options.provided:
+    if run.options.provided and _is_intact(run, run.options.provided):
         run.provided = run.options.provided
     elif any(each.llama_version for each in settings) or str(settings[0].llama_model).startswith(
         ("hf:", "controller:")

@@ -93,3 +93,5 @@ def purge(run: Run) -> None:
         run.problems += site.each(
             [head], lambda _, session, member: session.call(store.purge, member, True)
         ).problems
+    if not run.problems:
+        run.progress.done(f"Removed what rpcctl had put on {', '.join([head.name, *hosts])}.")
