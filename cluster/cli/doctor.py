@@ -1,0 +1,32 @@
+from typer import Exit
+
+from cluster.cli import options
+
+
+def doctor(
+    cluster: options.Target = None,
+    extra: options.Extra = None,
+    ask_pass: options.AskPass = False,
+    as_json: options.Json = False,
+) -> None:
+    """Check everything that can be checked, and say how to fix what is wrong.
+
+    It works on a stopped or a running cluster, changes nothing, and dials no worker. After a crash it
+    names the process that went first. The exit status is 1 if it finds an error; warnings do not count.
+
+    \b
+    Examples:
+      rpcctl doctor inventory.yaml
+      rpcctl doctor --json
+    """
+    from cluster.cli.context import connected, required_target
+    from cluster.doctor.examine import diagnose
+    from cluster.report.doctor import report_diagnosis
+    from cluster.report.terminal import Terminal
+
+    terminal = Terminal()
+    target = required_target(terminal, cluster, extra, "doctor")
+    with connected(terminal, ask_pass) as fleet:
+        diagnosis = diagnose(fleet, target)
+    report_diagnosis(terminal, diagnosis, as_json)
+    raise Exit(1 if diagnosis.findings.at("error") else 0)

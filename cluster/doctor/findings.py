@@ -1,0 +1,52 @@
+"""What the checks find."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from cluster.errors import Failure, Problem
+from cluster.planning.parity import NOTHING_STARTED
+
+Level = Literal["ok", "skipped", "warning", "error"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    check: str
+    problem: Problem
+
+
+@dataclass
+class Findings:
+    found: list[Finding] = field(default_factory=list)
+
+    def add(self, level: Level, check: str, problems: Iterable[Problem]) -> None:
+        """Checks overlap, so the first to find a thing keeps it."""
+        for problem in problems:
+            # A refusal's words for `up` mean nothing here.
+            problem = replace(problem, fix=problem.fix.removeprefix(NOTHING_STARTED).lstrip())
+            if all(each.problem != problem for each in self.found):
+                self.found.append(Finding(level, check, problem))
+
+    def note(self, level: Level, check: str, what: str, host: str | None = None, fix: str = "") -> None:
+        self.add(level, check, [Problem(what, fix, host)])
+
+    @contextlib.contextmanager
+    def checking(self, check: str, level: Level = "error") -> Iterator[None]:
+        """A failure ends this check and no other."""
+        try:
+            yield
+        except Failure as failure:
+            self.add(level, check, failure.problems)
+
+    def explains(self, problem: Problem) -> bool:
+        """Whether an error begins with the same words, and so says at least as much."""
+        return any(
+            each.problem.host == problem.host and each.problem.what.startswith(problem.what.rstrip("."))
+            for each in self.at("error")
+        )
+
+    def at(self, level: Level) -> list[Finding]:
+        return [each for each in self.found if each.level == level]
