@@ -8,9 +8,12 @@ from cluster.agent.api import WILDCARDS, option
 from cluster.agent.observe import Observation
 from cluster.agent.records import HEAD, Program
 from cluster.errors import Failure, Problem
-from cluster.hosts.fleet import Outcomes
-from cluster.inventory.model import Host
-from cluster.live.site import Site
+from cluster.hosts.fleet import Fleet, Outcomes
+from cluster.inventory.model import Cluster, Host
+from cluster.live import figures
+from cluster.live.drift import Drift, drift
+from cluster.live.registry import Known
+from cluster.live.site import Site, open_running
 from cluster.planning import health as judging
 from cluster.planning.deployment import Deployment, Placement, endpoint_of, endpoints, head_program
 from cluster.planning.health import Health
@@ -48,6 +51,14 @@ class Status(TypedDict):
     head: HeadStatus
     workers: list[DeviceStatus]
     problems: list[Problem]
+    # The rest is information, and has no part in the state.
+    processes: list[figures.ProcessStatus]
+    gpus: list[figures.GpuStatus]
+    tokens_per_second: figures.Speed
+    drift: list[Drift] | None
+    skipped: list[str]
+    unreachable: list[str]
+    notes: list[Problem]
 
 
 def look(site: Site) -> Outcomes[Observation]:
@@ -118,6 +129,13 @@ def _blank(site: Site) -> Status:
         head=head,
         workers=[],
         problems=[],
+        processes=[],
+        gpus=[],
+        tokens_per_second={"prompt": None, "generation": None},
+        drift=None,
+        skipped=site.ledger["skipped"] if site.ledger else [],
+        unreachable=[],
+        notes=[],
     )
 
 
@@ -126,6 +144,7 @@ def describe(site: Site, deployment: Deployment, health: Health, seen: dict[str,
     devices = [_device(placement, health, seen) for placement in deployment["placements"]]
     status["state"], status["problems"] = health.state, list(health.problems)
     status["model"], status["context"] = deployment["model"], deployment["context"]
+    status["processes"] = figures.processes(seen, health.states)
     status["workers"] = [device for device in devices if device["endpoint"]]
     status["head"] = {
         "host": host,
@@ -141,25 +160,23 @@ def describe(site: Site, deployment: Deployment, health: Health, seen: dict[str,
 def _without_ledger(site: Site, seen: dict[str, Observation]) -> Status:
     """What the hosts that answer can tell by themselves."""
     status = _blank(site)
-    for host, observation in seen.items():
-        for name, process in observation["processes"].items():
-            state = {"suspended": "frozen", "ended": "dead"}.get(process["state"], "running")
-            if name == HEAD:
-                status["head"]["state"], status["head"]["pid"] = state, _pid(seen, host, name)
-                continue
-            device, endpoint = name.removeprefix("worker-"), endpoint_of(process["program"])
-            device = "CPU" if device.startswith("CPU") else device
-            pid = _pid(seen, host, name)
+    status["processes"] = figures.processes(seen, {})
+    for process in status["processes"]:
+        host, name = process["host"], process["name"]
+        if name == HEAD:
+            status["head"]["state"], status["head"]["pid"] = process["state"], process["pid"]
+        elif name.startswith("worker-"):
+            device = name.removeprefix("worker-")
             status["workers"].append(
                 DeviceStatus(
                     host=host,
-                    device=device,
-                    endpoint=endpoint,
-                    state=state,
+                    device="CPU" if device.startswith("CPU") else device,
+                    endpoint=endpoint_of(seen[host]["processes"][name]["program"]),
+                    state=process["state"],
                     layers=None,
                     first_layer=None,
                     output=None,
-                    pid=pid,
+                    pid=process["pid"],
                 )
             )
     if site.cluster.head.name not in seen:
@@ -194,6 +211,7 @@ def examine(site: Site, probe: bool = False) -> Status:
         if probe and status["state"] in judging.GOOD:
             _probe(site, site.deployment, status)
     status["problems"] += looked.problems
+    status["unreachable"] = list(looked.failures)
     left = "It has left the cluster, and may still run workers."
     fix = "The next `up` or `down` tries again to stop them."
     status["problems"] += [Problem(left, fix, host.name) for host in site.leftovers if site.deployment]
@@ -203,6 +221,19 @@ def examine(site: Site, probe: bool = False) -> Status:
             "starting",
             [Problem(f"The cluster is being changed by {changer}.")],
         )
+    return status
+
+
+def survey(fleet: Fleet, target: Cluster | Known, probe: bool = False) -> Status:
+    """`examine`, with the figures that take calls of their own."""
+    site = open_running(fleet, target)
+    status = examine(site, probe)
+    if site.deployment:
+        reachable = site.cluster.hosts.keys() - status["unreachable"]
+        status["gpus"], status["notes"] = figures.gpus(site, site.deployment, reachable)
+        status["drift"] = drift(site, target)
+        if status["head"]["pid"]:
+            status["tokens_per_second"] = figures.speed(site)
     return status
 
 

@@ -1,11 +1,16 @@
 """How a cluster's state is shown."""
 
 import os
+import time
+from collections.abc import Iterable
 
 from rich.console import Console
+from rich.live import Live
 from rich.text import Text
 
+from cluster.errors import Failure
 from cluster.live.status import DeviceStatus, Status, worst
+from cluster.report.figures import show_figures, show_notes
 from cluster.report.terminal import Terminal, plain, print_json, print_problems, state_text, table
 
 
@@ -24,7 +29,7 @@ def _row(device: DeviceStatus) -> list[Text]:
     ]
 
 
-def show_status(console: Console, status: Status) -> None:
+def show_status(console: Console, status: Status, in_full: bool = False) -> None:
     head = status["head"]
     headline = Text.assemble(
         plain(f"Cluster {status['cluster']} is "), state_text(status["state"]), style="bold"
@@ -41,7 +46,21 @@ def show_status(console: Console, status: Status) -> None:
         state = state_text(head["state"]) + (", busy" if head["busy"] and head["state"] == "healthy" else "")
         rows.add_row(plain(head["host"]), "head", plain(head["url"] or "?"), "", state)
         console.print(rows)
+    if in_full:
+        show_figures(console, status)
+        show_notes(console, status)
     print_problems(console, status["problems"])
+
+
+def _show_all(console: Console, statuses: list[Status]) -> None:
+    if not statuses:
+        console.print(
+            "No cluster is up from here. To see one that was started elsewhere, name its inventory."
+        )
+    for status in statuses:
+        show_status(console, status, in_full=True)
+        if status is not statuses[-1]:
+            console.print()
 
 
 def report_status(terminal: Terminal, statuses: list[Status], as_json: bool) -> None:
@@ -49,12 +68,35 @@ def report_status(terminal: Terminal, statuses: list[Status], as_json: bool) -> 
         print_json(dict(statuses[0]))
     elif as_json:
         print_json({"state": worst(statuses), "head": None, "workers": [], "clusters": statuses})
-    elif not statuses:
-        terminal.out.print(
-            "No cluster is up from here. To see one that was started elsewhere, name its inventory."
-        )
     else:
-        for status in statuses:
-            show_status(terminal.out, status)
-            if status is not statuses[-1]:
-                terminal.out.print()
+        _show_all(terminal.out, statuses)
+
+
+def _show_round(console: Console, seen: list[Status] | Failure) -> None:
+    console.print(time.strftime("%H:%M:%S, until Ctrl-C"), style="dim")
+    if isinstance(seen, Failure):
+        print_problems(console, seen.problems)
+    else:
+        _show_all(console, seen)
+
+
+def report_rounds(terminal: Terminal, rounds: Iterable[list[Status] | Failure]) -> None:
+    """A terminal is redrawn in place, and a pipe gets one report after another."""
+    console = terminal.out
+    live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+    try:
+        for seen in rounds:
+            terminal.rest()
+            if not console.is_terminal or console.is_dumb_terminal:
+                _show_round(console, seen)
+                console.print()
+                continue
+            page = Console(
+                width=console.width, force_terminal=True, markup=False, emoji=False, highlight=False
+            )
+            with page.capture() as drawn:
+                _show_round(page, seen)
+            live.start()
+            live.update(Text.from_ansi(drawn.get().rstrip("\n")), refresh=True)
+    finally:
+        live.stop()
