@@ -27,6 +27,7 @@ NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 
 class Build(TypedDict):
     path: str
+    files: list[str]
     fingerprint: str
     commit: str | None
     number: int | None
@@ -76,6 +77,7 @@ def _describe(path: str, listing: str, libraries: list[str], env: dict[str, str]
     cuda = re.search(r"libcu(?:dart|blas)\.so\.(\d+)", " ".join(names))
     return {
         "path": path,
+        "files": [path, *own],
         "fingerprint": fingerprint([path, *own]),
         "commit": output.commit(commit),
         "number": None,

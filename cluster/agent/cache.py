@@ -96,9 +96,9 @@ class _Cache:
         }
 
 
-def sweep(member: Member) -> None:
+def sweep(member: Member, worker: str | None = None) -> None:
     cache = _Cache(member)
-    cache.remove(cache.unsealed())
+    cache.remove([name for name in cache.unsealed() if worker in (None, name.partition("/")[0])])
 
 
 def prepare(member: Member, model: str, needed: int, limit: int) -> None:

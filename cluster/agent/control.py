@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cluster.agent import files, loader, processes, records
+from cluster.agent import files, loader, processes, records, tunnels
 from cluster.agent.commands import environment
 from cluster.agent.errors import AgentError
 from cluster.agent.records import Member, Program, Record, Wanted
@@ -39,11 +39,17 @@ def _install_agent() -> Path:
     return folder
 
 
-def _start_supervisor(folder: Path) -> subprocess.Popen[bytes]:
+def supervisor_command(member: Member) -> tuple[list[str], dict[str, str]]:
+    folder = str(records.folder_of(member))
+    return [sys.executable, "-I", "-S", str(_install_agent()), folder], {records.OWNER_VARIABLE: folder}
+
+
+def _start_supervisor(member: Member) -> subprocess.Popen[bytes]:
+    folder, (argv, env) = records.folder_of(member), supervisor_command(member)
     with records.log_path(folder, "supervisor").open("wb") as log:
         return subprocess.Popen(
-            [sys.executable, "-I", "-S", str(_install_agent()), str(folder)],
-            env=environment({records.OWNER_VARIABLE: str(folder)}),
+            argv,
+            env=environment(env),
             cwd=Path.home(),
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -76,22 +82,46 @@ def apply(member: Member, label: str, programs: list[Program], restart: list[str
         if entry["program"] in programs and name not in restart and processes.is_alive(entry["process"])
     }
     tokens = {program["name"]: kept.get(program["name"]) or os.urandom(8).hex() for program in programs}
-    files.write_record(folder / "wanted.json", Wanted(label=label, programs=programs, tokens=tokens))
+    wanted = Wanted(
+        label=label, member=member, programs=programs, tokens=tokens, proven=[], restart=False, patience=0
+    )
+    with contextlib.suppress(files.DamagedRecord):
+        if before := records.read_wanted(folder):
+            wanted.update(
+                {"proven": before["proven"], "restart": before["restart"], "patience": before["patience"]}
+            )
+    files.write_record(folder / "wanted.json", wanted)
 
-    supervisor = None if _wake_supervisor(record) else _start_supervisor(folder)
+    supervisor = None if _wake_supervisor(record) else _start_supervisor(member)
     for _ in processes.ticks(processes.KILL_SECONDS + 2 * processes.GRACE_SECONDS):
         record = records.read_started(folder)
         if record and processes.is_alive(record["supervisor"]):
             if tokens == {name: entry["token"] for name, entry in record["processes"].items()}:
                 return
         elif supervisor is None:
-            supervisor = _start_supervisor(folder)
+            supervisor = _start_supervisor(member)
         elif supervisor.poll() is not None:
             break
     log = files.read_log(records.log_path(folder, "supervisor"), 600)
     raise AgentError(
         "The supervisor did not start the processes.", f"Check the disk that holds {folder}.", log
     )
+
+
+def trust(member: Member, restart: bool, patience: float) -> None:
+    """What runs has been proven, so the supervisor may bring it back."""
+    folder = records.folder_of(member)
+    if wanted := records.read_wanted(folder):
+        wanted.update({"proven": list(wanted["tokens"].values()), "restart": restart, "patience": patience})
+        files.write_record(folder / "wanted.json", wanted)
+        _wake_supervisor(records.read_started(folder))
+
+
+def leave(member: Member) -> int:
+    """Stop, and take back the cluster's key."""
+    stopped = stop(member)
+    tunnels.revoke(member)
+    return stopped
 
 
 def stop(member: Member) -> int:
@@ -104,10 +134,9 @@ def stop(member: Member) -> int:
     started = record["processes"] if record else {}
     running = sum(processes.is_alive(entry["process"]) for entry in started.values())
     if record:
-        processes.send(record["supervisor"], signal.SIGCONT)
-        processes.terminate([entry["process"] for name, entry in started.items() if name == records.HEAD])
+        # The supervisor first, or it would restart the others. It stops them as it goes.
+        processes.terminate([record["supervisor"]], grace=3 * processes.GRACE_SECONDS)
         processes.terminate([entry["process"] for entry in started.values()])
-        processes.terminate([record["supervisor"]])
     processes.terminate(processes.carrying(records.OWNER_VARIABLE, str(folder)))
     (folder / "record.json").unlink(missing_ok=True)
     return running

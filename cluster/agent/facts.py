@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 from pathlib import Path
 from typing import Iterator, TypedDict
 
-from cluster.agent import api, builds, cache, hardware, memory, network, sockets, store
+from cluster.agent import api, builds, cache, hardware, memory, network, sockets, store, tunnels
 from cluster.agent.errors import AgentError
 from cluster.agent.nvml import Nvidia
 from cluster.agent.records import Member
@@ -47,6 +48,7 @@ class HeadFacts(TypedDict):
     inputs: str  # a fingerprint of the model and the key file
     key_file: str | None
     port_error: str | None
+    ssh: str | None
 
 
 class Facts(TypedDict):
@@ -61,6 +63,7 @@ class Facts(TypedDict):
     routes: dict[str, str | None]  # for each address of the head, this host's end of the route
     busy_ports: list[int]
     link_mbit: int
+    tunnel_key: str  # where the head would keep its key to this host
     cache_folder: str
     cache_room: int  # the disk that is free, or that the cache has already
     errors: list[list[str]]
@@ -133,6 +136,7 @@ def gather(question: Question) -> Facts:
                     ]
                 ),
                 key_file=key_file,
+                ssh=shutil.which("ssh"),
                 port_error=None
                 if sockets.is_only_closing(asked["port"])
                 else network.bind_error(asked["address"], asked["port"]),
@@ -151,6 +155,7 @@ def gather(question: Question) -> Facts:
         "address_is_own": bool(address and not network.bind_error(address, 0)),
         "routes": {target: network.route_source(target) for target in question["head_addresses"]},
         "busy_ports": [port for port in ports if network.bind_error("0.0.0.0", port)],
+        "tunnel_key": tunnels.key_path(question["member"], question["member"]["host"]),
         "link_mbit": network.link_mbit(),
         "cache_folder": str(cache.folder_of(question["member"])),
         "cache_room": store.free_disk() + cache.inspect(question["member"])["bytes"],

@@ -22,6 +22,7 @@ class Greeting(TypedDict):
     addresses: dict[str, str]
     ssh_client: str | None
     ssh_server: str | None
+    ssh_port: int
 
 
 class Marks(TypedDict):
@@ -85,5 +86,6 @@ def greet() -> Greeting:
         "user": user(),
         "addresses": network.addresses(),
         "ssh_client": ssh[0] if len(ssh) == 4 else None,
+        "ssh_port": int(ssh[3]) if len(ssh) == 4 else 22,
         "ssh_server": ssh[2] if len(ssh) == 4 else None,
     }

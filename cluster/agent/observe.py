@@ -21,6 +21,10 @@ class Process(TypedDict):
     state: str  # running, suspended or ended
     ended: str | None
     uptime: float
+    token: str
+    failures: int
+    waiting: str | None
+    is_proving: bool
     restarts: int
     ends: list[records.End]
     cpu_seconds: float
@@ -31,6 +35,7 @@ class Process(TypedDict):
 class Observation(TypedDict):
     supervised: bool
     damaged: bool
+    heals: list[str]  # the tokens of the processes that the supervisor would restart
     processes: dict[str, Process]
     api: str | None  # the head's: ready, busy, sleeping, loading, or one of health.API_FAULTS
     clock: float
@@ -52,6 +57,10 @@ def look(entry: Started, table: list[processes.Status]) -> Process:
         "identity": identity,
         "state": state,
         "ended": ended,
+        "token": entry["token"],
+        "failures": entry["failures"],
+        "waiting": entry["waiting"],
+        "is_proving": entry["is_proving"],
         "restarts": entry["restarts"],
         "ends": entry["ends"],
         "uptime": time.time() - entry["started_at"],
@@ -67,7 +76,7 @@ def is_listening(process: Process) -> bool:
     return any(each["state"] == "LISTEN" and each["local"].endswith(port) for each in process["sockets"])
 
 
-def _api_state(head: Process, folder: Path) -> str:
+def api_state(head: Process, folder: Path) -> str:
     if not is_listening(head):
         return "loading"
     status, _ = api.call(head["program"], "/health")
@@ -86,9 +95,12 @@ def _api_state(head: Process, folder: Path) -> str:
 
 def observe(member: Member, ask_api: bool = True) -> Observation:
     folder = records.folder_of(member)
-    seen = Observation(supervised=False, damaged=False, processes={}, api=None, clock=time.monotonic())
+    seen = Observation(
+        supervised=False, damaged=False, heals=[], processes={}, api=None, clock=time.monotonic()
+    )
     try:
-        record = records.read_started(folder)
+        record, wanted = records.read_started(folder), records.read_wanted(folder)
+        seen["heals"] = wanted["proven"] if wanted and wanted["restart"] else []
     except files.DamagedRecord:
         record, seen["damaged"] = None, True
     if record:
@@ -97,7 +109,7 @@ def observe(member: Member, ask_api: bool = True) -> Observation:
         seen["processes"] = {name: look(entry, table) for name, entry in record["processes"].items()}
     head = seen["processes"].get(records.HEAD)
     if head and ask_api and head["state"] == "running":
-        seen["api"] = _api_state(head, folder)
+        seen["api"] = api_state(head, folder)
     return seen
 
 

@@ -126,7 +126,7 @@ def ticks(seconds: float, slowest: float = 0.05) -> Iterator[None]:
         yield
 
 
-def terminate(processes: list[Identity]) -> None:
+def terminate(processes: list[Identity], grace: float | None = None) -> None:
     """End processes and their groups: politely, then with SIGKILL, which a hung head needs."""
     leaders = {process["pid"] for process in processes if is_alive(process)}
     if not leaders:
@@ -138,7 +138,7 @@ def terminate(processes: list[Identity]) -> None:
         if status.pid in leaders or status.group in leaders
     ]
     for signals, seconds in (
-        ((signal.SIGTERM, signal.SIGCONT), GRACE_SECONDS),
+        ((signal.SIGTERM, signal.SIGCONT), GRACE_SECONDS if grace is None else grace),
         ((signal.SIGKILL,), KILL_SECONDS),
     ):
         for process in doomed:

@@ -10,6 +10,8 @@ from cluster.agent import files
 from cluster.agent.processes import Identity
 
 HEAD = "head"
+# How the names of the other programs begin.
+WORKER, TUNNEL = "worker-", "tunnel-"
 # Every process that rpcctl starts carries its member's folder here: proof that needs no record.
 OWNER_VARIABLE = "RPCCTL_OWNER"
 
@@ -28,16 +30,23 @@ class Program(TypedDict):
     argv: list[str]
     env: dict[str, str]
     inputs: str  # a fingerprint of the files it reads
+    files: list[str]
     address: str
     port: int
+    dial: str  # where the head reaches it
+    is_tunnelled: bool
 
 
 class Wanted(TypedDict):
     """`wanted.json`, written by the controller's agent and followed by the supervisor."""
 
     label: str  # lets a controller find the cluster while its head cannot be reached
+    member: Member
     programs: list[Program]
     tokens: dict[str, str]  # a new token asks for a new process
+    proven: list[str]  # the tokens of processes that have served, and so may be started again
+    restart: bool
+    patience: float
 
 
 class End(TypedDict):
@@ -48,11 +57,15 @@ class End(TypedDict):
 class Started(TypedDict):
     program: Program
     token: str
+    marks: str  # of its files, when it was first started
     process: Identity
     started_at: float
     ended: str | None
     restarts: int
     ends: list[End]  # the last few, the latest last
+    failures: int  # early ends in a row
+    waiting: str | None  # why it is not started again yet
+    is_proving: bool  # a restarted head that has not generated yet
 
 
 class Record(TypedDict):

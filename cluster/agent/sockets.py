@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import socket
 import struct
+import sys
 from typing import TypedDict
 
 from cluster.agent import processes, traffic
 from cluster.agent.commands import run
 from cluster.agent.files import read_text
+from cluster.llamacpp.handshake import HELLO_SIZES
 
+# System calls of Linux 5.6, with the same numbers on all processors.
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _STATES = {"01": "ESTABLISHED", "0A": "LISTEN"}
 
 
@@ -33,17 +38,17 @@ def _endpoint(text: str) -> str:
     return f"{socket.inet_ntop(family, struct.pack(f'={len(words)}I', *words))}:{int(port, 16)}"
 
 
-def _open_files(pid: int) -> set[str]:
-    folder, found = processes.PROC / str(pid) / "fd", set()
+def _open_files(pid: int) -> dict[int, str]:
+    folder, found = processes.PROC / str(pid) / "fd", {}
     with contextlib.suppress(OSError):
         for name in os.listdir(folder):
             with contextlib.suppress(OSError):
-                found.add(os.readlink(folder / name))
+                found[int(name)] = os.readlink(folder / name)
     return found
 
 
 def _from_proc(pids: list[int]) -> list[Socket]:
-    owned = {name for pid in pids for name in _open_files(pid)}
+    owned = {name for pid in pids for name in _open_files(pid).values()}
     found: list[Socket] = []
     moved = traffic.by_inode()
     for table in ("tcp", "tcp6") if any(name.startswith("socket:") for name in owned) else ():
@@ -101,3 +106,33 @@ def is_only_closing(port: int) -> bool:
         row[3] for table in tables for row in map(str.split, table) if int(row[1].split(":")[1], 16) == port
     }
     return bool(states) and not states & _STATES.keys()
+
+
+def greeting_waits(port: int) -> bool:
+    """Whether a connection that nobody has accepted holds a head's greeting. A port scan's holds nothing."""
+    # A connection that its sender has closed counts one byte more.
+    sizes = {9 + size + closed for size in HELLO_SIZES for closed in (0, 1)}
+    rows = map(str.split, read_text(processes.PROC / "net/tcp").splitlines()[1:])
+    return any(
+        row[9] == "0" and int(row[1].split(":")[1], 16) == port and int(row[4].split(":")[1], 16) in sizes
+        for row in rows
+    )
+
+
+def _keep_alive(descriptor: int) -> None:
+    with socket.socket(fileno=descriptor) as shared:
+        for option, value in ((socket.TCP_KEEPIDLE, 10), (socket.TCP_KEEPINTVL, 5), (socket.TCP_KEEPCNT, 3)):
+            shared.setsockopt(socket.IPPROTO_TCP, option, value)
+        shared.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+
+def keep_alive(pids: list[int]) -> None:
+    """Turn TCP keepalive on in a child's sockets. llama.cpp waits for ever on a peer that was cut off."""
+    call = ctypes.CDLL(None).syscall if sys.platform == "linux" else lambda *_: -1
+    for pid in pids:
+        if (process := call(_PIDFD_OPEN, pid, 0)) >= 0:
+            for number, name in _open_files(pid).items():
+                if name.startswith("socket:") and (copy := call(_PIDFD_GETFD, process, number, 0)) >= 0:
+                    with contextlib.suppress(OSError):
+                        _keep_alive(copy)
+            os.close(process)

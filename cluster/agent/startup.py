@@ -6,7 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
-from typing import Any, TypedDict
+from typing import Any, Callable, TypedDict
 
 from cluster.agent import api, files, processes, records, sockets
 from cluster.agent.errors import AgentError
@@ -38,10 +38,10 @@ def await_workers(member: Member, names: list[str], seconds: float) -> Observati
     return seen
 
 
-def _reach(endpoint: str) -> Reached:
+def _reach(endpoint: str, seconds: float) -> Reached:
     address, port = endpoint.rsplit(":", 1)
     try:
-        connection, protocol = handshake.greet(address, int(port), DIAL_SECONDS)
+        connection, protocol = handshake.greet(address, int(port), seconds)
     except socket.timeout:
         return {"protocol": None, "failure": "dropped"}
     except ConnectionRefusedError:
@@ -52,10 +52,10 @@ def _reach(endpoint: str) -> Reached:
     return {"protocol": protocol, "failure": None}
 
 
-def reach(endpoints: list[str]) -> dict[str, Reached]:
+def reach(endpoints: list[str], seconds: float = DIAL_SECONDS) -> dict[str, Reached]:
     """Greet workers from this host. Only for workers that no head is using."""
     with ThreadPoolExecutor(max(1, len(endpoints))) as pool:
-        return dict(zip(endpoints, pool.map(_reach, endpoints)))
+        return dict(zip(endpoints, pool.map(lambda each: _reach(each, seconds), endpoints)))
 
 
 class _Watch:
@@ -87,7 +87,9 @@ class _Watch:
         return time.monotonic() - self.moved_at
 
 
-def await_head(member: Member, workers: list[str], patience: float) -> None:
+def await_head(
+    member: Member, workers: list[str], patience: float, tell: Callable[[int], None] = report
+) -> None:
     """Returns when the model is loaded, however long that takes, unless nothing moves for `patience`."""
     watch, told = _Watch(member, workers), 0.0
     for _ in processes.ticks(float("inf"), slowest=0.05):
@@ -98,9 +100,18 @@ def await_head(member: Member, workers: list[str], patience: float) -> None:
             raise AgentError(f"Loading stalled: nothing moved for {patience:g} s.")
         if time.monotonic() - told > 0.25:
             told = time.monotonic()
-            report(watch.sent)
+            tell(watch.sent)
         if head["uptime"] > 10:
             time.sleep(0.4)
+
+
+def await_proof(member: Member) -> None:
+    """Wait while the supervisor proves a head that it has restarted."""
+    for _ in processes.ticks(float("inf")):
+        seen = observe(member, ask_api=False)
+        head = seen["processes"].get(HEAD)
+        if not (seen["supervised"] and head and head["is_proving"] and head["state"] != "ended"):
+            return
 
 
 def read_load(member: Member) -> output.Load:

@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 from typing import Iterator
 
-from cluster.agent import archives, builds, files, records
+from cluster.agent import archives, builds, files, records, units
 from cluster.agent.errors import AgentError
 from cluster.agent.records import Member
 from cluster.llamacpp import binaries
@@ -181,6 +181,7 @@ def _remove_if_empty(*folders: Path) -> None:
 def purge(member: Member, is_head: bool) -> None:
     """Remove all that rpcctl put here for this member, but for what another cluster claims too."""
     own, state = own_folder(member), records.folder_of(member)
+    units.remove(member)
     claimed = [claim.name for claim in own.glob("claims/*")]
     for folder in (own, state.parent if is_head else state):
         shutil.rmtree(folder, ignore_errors=True)

@@ -44,3 +44,6 @@ Replan = Annotated[bool, Option("--replan", help="Plan afresh, even if that mean
 NoMemoryCheck = Annotated[
     bool, Option("--no-memory-check", help="Go on even if the model does not seem to fit.")
 ]
+SkipUnreachable = Annotated[
+    bool, Option("--skip-unreachable", help="Plan without the workers' hosts that do not answer.")
+]

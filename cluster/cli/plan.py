@@ -12,6 +12,7 @@ def plan(
     extra: options.Extra = None,
     replan: options.Replan = False,
     no_memory_check: options.NoMemoryCheck = False,
+    skip_unreachable: options.SkipUnreachable = False,
     save_facts: Annotated[
         Path | None, Option("--save-facts", metavar="FILE", help="Also save what the hosts said.")
     ] = None,
@@ -39,7 +40,10 @@ def plan(
 
     if facts and save_facts:
         raise BadInput("--facts and --save-facts exclude each other.", "Give one.")
-    terminal, how = Terminal(), Options(replan=replan, check_memory=not no_memory_check)
+    terminal, how = (
+        Terminal(),
+        Options(replan=replan, skip_unreachable=skip_unreachable, check_memory=not no_memory_check),
+    )
     cluster = load(inventory, extra or (), terminal)
     with connected(terminal, ask_pass) as fleet:
         result = preview_offline(cluster, how, facts) if facts else preview(fleet, cluster, how, save_facts)

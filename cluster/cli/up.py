@@ -12,6 +12,7 @@ def up(
     check: Annotated[bool, Option("--check", help="Change nothing: the same as `rpcctl plan`.")] = False,
     replan: options.Replan = False,
     no_memory_check: options.NoMemoryCheck = False,
+    skip_unreachable: options.SkipUnreachable = False,
     no_rollback: Annotated[bool, Option("--no-rollback", help="Leave a failed change as it is.")] = False,
     playbook: options.Playbook = None,
     ask_pass: options.AskPass = False,
@@ -35,7 +36,7 @@ def up(
     from cluster.report.up import report_up
 
     if check:
-        plan(inventory, extra, replan, no_memory_check, ask_pass=ask_pass, as_json=as_json)
+        plan(inventory, extra, replan, no_memory_check, skip_unreachable, ask_pass=ask_pass, as_json=as_json)
         return
     terminal = Terminal()
     cluster = load(inventory, extra or (), terminal)
@@ -44,7 +45,11 @@ def up(
             fleet,
             cluster,
             Options(
-                replan=replan, rollback=not no_rollback, playbook=playbook, check_memory=not no_memory_check
+                replan=replan,
+                rollback=not no_rollback,
+                playbook=playbook,
+                skip_unreachable=skip_unreachable,
+                check_memory=not no_memory_check,
             ),
         )
     report_up(terminal, result, as_json)

@@ -8,7 +8,7 @@ from cluster.doctor.findings import Findings
 from cluster.hosts.fleet import Fleet
 from cluster.inventory.model import Cluster
 from cluster.live import registry, status
-from cluster.live.site import Site, _id_of, open_running
+from cluster.live.site import Site, id_of, open_running
 from cluster.planning.health import GOOD
 from cluster.planning.settings_check import check_settings
 
@@ -29,7 +29,7 @@ def _connect(findings: Findings, fleet: Fleet, target: Cluster | registry.Known,
     with findings.checking("records"):
         return open_running(fleet, target)
     head = greeted.results.get(cluster.head.name)
-    return Site(fleet, _id_of(cluster, head) if head else cluster.name, cluster)
+    return Site(fleet, id_of(cluster, head) if head else cluster.name, cluster)
 
 
 def _check_running(findings: Findings, site: Site) -> str:

@@ -58,7 +58,7 @@ def survey_hosts(findings: Findings, site: Site) -> Survey:
         prepare.provide(run, may_copy=False)
 
     def ask(host: Host, session: Session, member: Member) -> tuple[facts.Facts, observe.Observation]:
-        question = prepare._question(run, host, head_addresses)
+        question = prepare.question_for(run, host, head_addresses)
         offer_pynvml(session, host.settings.rpc_env | host.settings.llama_env)
         found = session.call(facts.gather, question)
         if question["head"] and not found["head"]:

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from cluster.doctor.findings import Findings, Level
 from cluster.errors import Failure
-from cluster.planning import addresses, parity, plan
+from cluster.planning import addresses, exposure, parity, plan
 from cluster.planning.budget import Budget
 from cluster.planning.deployment import Deployment
 from cluster.planning.devices import find_devices
 from cluster.planning.layers import Chooser
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
+from cluster.planning.tunnels import is_tunnelled
 from cluster.units import count
 
 
@@ -40,7 +41,7 @@ def _check_placement(findings: Findings, survey: Survey, level: Level) -> Deploy
         made = plan.make_plan(survey, Templates.find(survey.cluster.folder))
     except Failure as refusal:
         with findings.checking("plan"):
-            plan._check_head(survey)
+            plan.check_head(survey)
             devices = find_devices(survey)
             with findings.checking("plan", level):
                 findings.add("warning", "plan", Chooser(Budget(survey), devices).choose(True)[1])
@@ -75,8 +76,13 @@ def check_plan(findings: Findings, whole: Survey) -> Deployment | None:
 def worker_addresses(findings: Findings, survey: Survey) -> dict[str, str]:
     """By host, for those that have one that a worker may bind."""
     found = {}
+    findings.add("warning", "address", exposure.check_api(survey.cluster))
     for host in survey.cluster.workers:
         if {host.name, survey.cluster.head.name} <= survey.facts.keys():
             with findings.checking("address"):
-                found[host.name] = addresses.address_of(survey, host)
+                address = (
+                    addresses.LOOPBACK if is_tunnelled(survey, host) else addresses.address_of(survey, host)
+                )
+                findings.add("warning", "address", exposure.check_worker(host, address))
+                found[host.name] = address
     return found

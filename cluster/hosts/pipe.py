@@ -9,6 +9,8 @@ from typing import Protocol
 
 
 class Pipe(Protocol):
+    host_key: str | None
+
     def send(self, data: bytes) -> None: ...
 
     def receive(self, timeout: float) -> bytes:
@@ -22,6 +24,7 @@ class Pipe(Protocol):
 
 class LocalPipe:
     def __init__(self, argv: list[str]) -> None:
+        self.host_key: str | None = None
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         # In a session of its own, Ctrl-C reaches it as the end of its input, as it does over SSH.
         self.process = subprocess.Popen(

@@ -33,6 +33,8 @@ LOGINS_AT_ONCE = 8
 class SshPipe:
     def __init__(self, connection: fabric.Connection, argv: list[str]) -> None:
         self.connection = connection
+        key = connection.transport.get_remote_server_key()
+        self.host_key: str | None = f"{key.get_name()} {key.get_base64()}"
         self.channel: paramiko.Channel = connection.create_session()
         words = [
             f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word) for word in argv
@@ -62,7 +64,6 @@ class Dialler:
         self.progress, self.password = progress, password
         self.keyring = Keyring(progress)
         self.accepted: set[tuple[str, str]] = set()
-        self.config = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
         self._jumps: dict[Route, fabric.Connection | Unreachable] = {}
         self._jumping = threading.RLock()
         self._gates: dict[object, threading.Semaphore] = {}
@@ -122,9 +123,9 @@ class Dialler:
             self.progress.warn(
                 Problem(f"rpcctl cannot honour the SSH option {option}, and goes on without it.")
             )
-        connection = fabric.Connection(
-            route.hostname, route.user, route.port, config=self.config, gateway=False
-        )
+        # One for each connection: a Config rebuilds itself when it is used, and threads would see it empty.
+        config = fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True)
+        connection = fabric.Connection(route.hostname, route.user, route.port, config=config, gateway=False)
         connection.client.set_missing_host_key_policy(policy)
         # Proxy commands are likely to pass through one server, whichever host they lead to.
         server = "proxy" if route.get("proxycommand") else (route.hostname, route.port, route.jump)

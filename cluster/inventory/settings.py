@@ -48,6 +48,15 @@ class Settings:
         kinds.number(1, 86400),
         "Seconds in which nothing moves before a start is given up. A load that moves has no limit.",
     )
+    rpcctl_restart: bool = _variable(
+        True, "cluster", kinds.SWITCH, "Whether the supervisors restart what dies."
+    )
+    rpc_transport: str = _variable(
+        "tcp",
+        "cluster",
+        kinds.choice("tcp", "ssh"),
+        "With `ssh`, workers listen on loopback, and the head reaches them through tunnels.",
+    )
     rpc_parity: str = _variable(
         "build",
         "cluster",
@@ -141,6 +150,9 @@ class Settings:
         kinds.ADDRESS,
         "The IPv4 address that workers bind and the head dials. On the head, the address that they route to.",
         "this host's end of its route to the head",
+    )
+    rpc_allow_public: bool = _variable(
+        False, "host", kinds.SWITCH, "Whether workers may bind a public address."
     )
     rpc_base_port: int = _variable(50052, "host", kinds.PORT, "The first port tried for a worker.")
     rpc_cache: bool | None = _variable(

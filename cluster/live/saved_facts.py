@@ -52,7 +52,7 @@ def _imagined(name: str, entry: dict[str, Any], hosts: dict[str, Any]) -> dict[s
     made: dict[str, Any] = copy.deepcopy(hosts[entry["like"]] if "like" in entry else entry)
     facts = made["facts"]
     if "like" in entry:
-        address = f"203.0.113.{list(hosts).index(name) % 254 + 1}"
+        address = f"10.255.255.{list(hosts).index(name) % 254 + 1}"
         made["greeting"] |= {"place": name, "addresses": {address: "255.255.255.0"}}
         facts |= {
             "routes": dict.fromkeys(facts["routes"], address),

@@ -47,6 +47,7 @@ class Site:
     leftovers: list[Host] = field(default_factory=list)
     # Hosts that were local to another controller, and cannot be reached from this one.
     elsewhere: set[str] = field(default_factory=set)
+    skipped: list[str] = field(default_factory=list)
 
     @property
     def head(self) -> Session:
@@ -94,6 +95,7 @@ class Site:
             "inventory": self.cluster.snapshot(),
             "deployment": deployment,
             "proof": proof,
+            "skipped": self.skipped,
             "leftovers": [(host.name, host.snapshot()) for host in self.leftovers],
         }
         self.head.call(ledger.write, self.id, self.ledger)
@@ -150,14 +152,26 @@ class Site:
         return replace(self, cluster=cluster, leftovers=leftovers, elsewhere=elsewhere)
 
 
-def _id_of(cluster: Cluster, head: identity.Greeting) -> str:
+def id_of(cluster: Cluster, head: identity.Greeting) -> str:
     return f"{cluster.name}-{head['machine']}"
 
 
-def open_to_change(fleet: Fleet, cluster: Cluster, command: str | None) -> Site:
-    """The cluster as the inventory wants it. Every host must answer. No command, no lock."""
+def open_to_change(
+    fleet: Fleet, cluster: Cluster, command: str | None, skip_unreachable: bool = False
+) -> Site:
+    """The cluster as the inventory wants it. No command, no lock."""
+    reached, skipped = fleet.connect(cluster.hosts.values()), []
+    if skip_unreachable and cluster.head.name in reached.results:
+        for problem in reached.problems:
+            fleet.progress.warn(
+                replace(problem, what=f"Left out. {problem.what}", fix="A later `up` takes it back.")
+            )
+        skipped = list(reached.failures)
+        cluster = replace(
+            cluster, workers=tuple(host for host in cluster.workers if host.name not in skipped)
+        )
     greetings = fleet.connect(cluster.hosts.values()).checked()
-    site = Site(fleet, _id_of(cluster, greetings[cluster.head.name]), cluster)
+    site = Site(fleet, id_of(cluster, greetings[cluster.head.name]), cluster, skipped=skipped)
     site.read(command)
     before = site.as_recorded()
     known = [each for each in registry.clusters(fleet.progress) if each["id"] == site.id and not site.ledger]
@@ -197,7 +211,7 @@ def open_running(fleet: Fleet, target: Cluster | registry.Known, command: str | 
     cluster = target if isinstance(target, Cluster) else Cluster.restore(target["inventory"])
     head = fleet.connect(cluster.hosts.values()).results.get(cluster.head.name)
     if isinstance(target, Cluster):
-        site = Site(fleet, _id_of(cluster, head) if head else _id_without_head(fleet, cluster), cluster)
+        site = Site(fleet, id_of(cluster, head) if head else _id_without_head(fleet, cluster), cluster)
     else:
         site = Site(
             fleet, target["id"], cluster, leftovers=[Host.restore(*stored) for stored in target["leftovers"]]

@@ -39,6 +39,14 @@ KNOWN = (
         "Correct llama_args or rpc_args.",
     ),
     Known(r"Invalid host address", "its address is not numeric IPv4", "Check rpc_address."),
+    Known(
+        r"Permission denied \(",
+        "sshd there refuses the cluster's key",
+        "Let sshd read ~/.ssh/authorized_keys, or use rpc_transport: tcp.",
+    ),
+    Known(
+        r"ssh: connect to host", "it cannot reach sshd there", "Check that host's rpc_address and firewall."
+    ),
     PORT_TAKEN,
     API_PORT_TAKEN,
     Known(

@@ -2,7 +2,7 @@
 
 from cluster.agent.observe import Observation, is_listening
 from cluster.agent.records import HEAD, Program
-from cluster.planning.deployment import Deployment, head_program, workers
+from cluster.planning.deployment import Deployment, head_program, tunnels, workers
 from cluster.planning.health import Health
 
 # By host and program name: start, restart or stop.
@@ -21,7 +21,7 @@ def changes(
     target: Deployment, seen: dict[str, Observation], health: Health | None = None, everything: bool = False
 ) -> Changes:
     found: Changes = {}
-    programs = [*workers(target), (target["head"], head_program(target))]
+    programs = [*workers(target), *tunnels(target), (target["head"], head_program(target))]
     faulty = {
         key
         for key, state in (health.states if health else {}).items()

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
-from cluster.agent.processes import Identity
-from cluster.agent.records import HEAD, Program
+from cluster.agent.records import HEAD, TUNNEL, WORKER, Program
 from cluster.inventory.model import Snapshot
 
 
@@ -61,7 +60,7 @@ class Proof(TypedDict):
     inventory: Snapshot
     provided: Provided
     deployment: Deployment
-    processes: dict[str, dict[str, Identity]]
+    processes: dict[str, dict[str, str]]  # their tokens, by host and name
     buffers: dict[str, dict[str, int]]
     answer: str
 
@@ -73,6 +72,7 @@ class Ledger(TypedDict):
     inventory: Snapshot
     deployment: Deployment | None
     proof: Proof | None
+    skipped: list[str]  # hosts that were left out because they could not be reached
     leftovers: list[
         tuple[str, dict[str, object]]
     ]  # hosts that left the inventory and may still run something
@@ -92,11 +92,18 @@ def head_program(deployment: Deployment) -> Program:
 
 def workers(deployment: Deployment) -> Iterator[tuple[str, Program]]:
     for host, programs in deployment["programs"].items():
-        yield from ((host, program) for program in programs if program["name"] != HEAD)
+        yield from ((host, program) for program in programs if program["name"].startswith(WORKER))
 
 
 def endpoint_of(program: Program) -> str:
-    return f"{program['address']}:{program['port']}"
+    return program["dial"]
+
+
+def tunnels(deployment: Deployment) -> Iterator[tuple[str, Program]]:
+    head = deployment["head"]
+    yield from (
+        (head, program) for program in deployment["programs"][head] if program["name"].startswith(TUNNEL)
+    )
 
 
 def endpoints(deployment: Deployment) -> list[str]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from cluster.agent.observe import Observation, Process, is_listening
-from cluster.agent.records import HEAD, Program
+from cluster.agent.records import HEAD, TUNNEL, WORKER, Program
 from cluster.errors import Problem
-from cluster.planning.deployment import Deployment, Ledger, endpoint_of, head_program, workers
+from cluster.planning.deployment import Deployment, Ledger, endpoint_of, head_program, tunnels, workers
 
 REPAIR = "Run `rpcctl up` with its inventory, or `rpcctl restart`, to repair it."
 # A request counts as advancing while some process uses this share of a core, or any byte moves.
@@ -16,6 +16,7 @@ API_FAULTS = {
     "locked": "The head does not accept the key that is in its key file now.",
     "stranded": "The head is asleep and cannot wake: its model file is gone.",
 }
+CRASH_LOOP = 3
 GOOD = ("healthy", "sleeping")
 
 
@@ -32,11 +33,10 @@ class Health:
 
 
 def title(program: Program) -> str:
-    return (
-        "The head"
-        if program["name"] == HEAD
-        else f"Worker {program['name'].removeprefix('worker-')} ({endpoint_of(program)})"
-    )
+    name = program["name"]
+    if name.startswith(WORKER):
+        return f"Worker {name.removeprefix(WORKER)} ({program['address']}:{program['port']})"
+    return "The head" if name == HEAD else f"The tunnel to {name.removeprefix(TUNNEL)}"
 
 
 def _links(process: Process, side: str, endpoint: str) -> list[int]:
@@ -48,6 +48,10 @@ def _links(process: Process, side: str, endpoint: str) -> list[int]:
     ]
 
 
+def _heals(seen: Observation, process: Process) -> bool:
+    return seen["supervised"] and process["token"] in seen["heals"]
+
+
 def _judge_process(health: Health, host: str, program: Program, seen: Observation | None) -> Process | None:
     """The process, if it runs."""
     name, process = program["name"], seen and seen["processes"].get(program["name"])
@@ -57,6 +61,24 @@ def _judge_process(health: Health, host: str, program: Program, seen: Observatio
         health.fault(host, name, "unknown", "Its record of processes is damaged.")
     elif not process:
         health.fault(host, name, "dead", f"{title(program)} is not running.")
+    elif process["failures"] >= CRASH_LOOP and process["ended"] and _heals(seen, process):
+        what = (
+            f"{title(program)} keeps dying, {process['failures']} times in a row. It last {process['ended']}."
+        )
+        health.fault(
+            host,
+            name,
+            "crash loop",
+            what,
+            "`rpcctl doctor` explains its log. It is tried again within a minute.",
+        )
+    elif process["ended"] and _heals(seen, process):
+        why = f", and {process['waiting']}" if process["waiting"] else ""
+        fix = (
+            "It will be restarted by itself. If that does not happen, see `rpcctl doctor`, "
+            "or run `rpcctl up`."
+        )
+        health.fault(host, name, "restarting", f"{title(program)} {process['ended']}{why}.", fix)
     elif process["state"] == "ended":
         health.fault(host, name, "dead", f"{title(program)} {process['ended']}.")
     elif process["state"] == "suspended":
@@ -69,8 +91,8 @@ def _judge_process(health: Health, host: str, program: Program, seen: Observatio
 
 def _judge_link(health: Health, host: str, worker: Process, head: Process | None, api: str | None) -> None:
     program = worker["program"]
-    name, endpoint = program["name"], endpoint_of(program)
-    outgoing = _links(head, "peer", endpoint) if head else []
+    name, endpoint = program["name"], f"{program['address']}:{program['port']}"
+    outgoing = _links(head, "peer", endpoint_of(program)) if head else []
     if not is_listening(worker):
         health.fault(host, name, "deaf", f"{title(program)} runs, but does not listen.")
     elif head is None or api not in ("ready", "busy"):
@@ -87,8 +109,7 @@ def _is_proven(ledger: Ledger, running: dict[tuple[str, str], Process]) -> bool:
     if not proof or proof["deployment"] != ledger["deployment"]:
         return False
     return all(
-        proof["processes"].get(host, {}).get(name) == each["identity"]
-        for (host, name), each in running.items()
+        proof["processes"].get(host, {}).get(name) == each["token"] for (host, name), each in running.items()
     )
 
 
@@ -102,6 +123,9 @@ def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) 
         if worker := _judge_process(health, host, program, seen.get(host)):
             running[host, program["name"]] = worker
             _judge_link(health, host, worker, head, api)
+    for host, program in tunnels(deployment):
+        if tunnel := _judge_process(health, host, program, seen.get(host)):
+            running[host, program["name"]] = tunnel
     if api in API_FAULTS:
         health.fault(head_host, HEAD, api, API_FAULTS[api])
     elif api in ("loading", "sleeping"):
@@ -111,7 +135,11 @@ def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) 
             health.problems.append(Problem("Its supervisor is gone.", REPAIR, host))
 
     is_whole = not health.problems and "unreachable" not in health.states.values()
-    if is_whole and api != "loading" and _is_proven(ledger, running):
+    if is_whole and head and head["is_proving"]:
+        health.state = health.states[head_host, HEAD] = "starting"
+        cause = head["ends"][-1]["cause"] if head["ends"] else "was shut down"
+        health.problems.append(Problem(f"The head {cause}, and is loading again.", host=head_host))
+    elif is_whole and api != "loading" and _is_proven(ledger, running):
         health.state = "sleeping" if api == "sleeping" else "healthy"
     elif is_whole:
         health.state = "starting" if api == "loading" else "degraded"

@@ -5,7 +5,7 @@ from collections import Counter
 from cluster.agent.records import Program
 from cluster.errors import Refusal
 from cluster.llamacpp import dialect
-from cluster.planning import addresses, programs
+from cluster.planning import addresses, programs, tunnels
 from cluster.planning.budget import Budget, Share
 from cluster.planning.deployment import Choices, Deployment, Placement, endpoint_of
 from cluster.planning.devices import Device
@@ -30,12 +30,16 @@ def _workers(
     for device in devices:
         groups.setdefault((device.host.name, _worker_name(survey, device)), []).append(device)
     ports = addresses.assign_ports(survey, [(group[0].host, name) for (_, name), group in groups.items()])
+    behind = [key for key, group in groups.items() if tunnels.is_tunnelled(survey, group[0].host)]
+    beside_head = {port for key, port in ports.items() if key not in behind}
+    dials = tunnels.assign_dials(survey, behind, beside_head) if behind else {}
     cpu_workers = Counter(survey.place(device.host) for device in devices if not device.is_gpu)
     served: dict[str, Program] = {}
     for key, group in groups.items():
         host = group[0].host
         cores = survey.facts[host.name]["cores"] // max(1, cpu_workers[survey.place(host)])
-        address, threads = addresses.address_of(survey, host), host.settings.rpc_threads or max(1, cores)
+        address = addresses.LOOPBACK if key in dials else addresses.address_of(survey, host)
+        threads = host.settings.rpc_threads or max(1, cores)
         program = programs.worker_program(
             survey,
             templates.worker,
@@ -46,6 +50,8 @@ def _workers(
             threads,
             host.name in choices["caches"],
         )
+        if key in dials:
+            program["dial"], program["is_tunnelled"] = dials[key], True
         served |= {device.id: program for device in group}
     return served
 
@@ -100,6 +106,9 @@ def lay_out(
         first += share.layers
         if worker and worker not in by_host.setdefault(share.device.host.name, []):
             by_host[share.device.host.name].append(worker)
+    for name, own in list(by_host.items()):
+        if own and own[0]["is_tunnelled"]:
+            by_host[head].append(tunnels.tunnel_program(survey, survey.cluster.hosts[name], own))
     extras = programs.Extras(names[companion.id] if companion else "none", choices["prompt_cache"])
     by_host[head].append(programs.head_program(survey, templates.head, placements, local, context, extras))
     output_on_cpu = 0 if any(share.output for share in shares) else needs.on_cpu[-1]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from cluster.errors import BadInput, Problem
 from cluster.inventory.settings import VARIABLES
 from cluster.llamacpp.shape import Shape
-from cluster.planning import addresses, caching, cap, parity
+from cluster.planning import addresses, caching, cap, exposure, parity
 from cluster.planning.budget import Budget, Fit, Share
-from cluster.planning.deployment import Choices, Deployment
+from cluster.planning.deployment import Choices, Deployment, workers
 from cluster.planning.devices import Device, find_devices
 from cluster.planning.layers import Chooser, Reach
 from cluster.planning.layout import lay_out
@@ -47,7 +47,11 @@ def _basis(survey: Survey, devices: list[Device]) -> str:
         build = survey.facts[name]["worker"]
         marks += [
             name,
-            sorted(item for item in given.items() if not item[0].startswith(("rpcctl_", "rpc_parity"))),
+            sorted(
+                item
+                for item in given.items()
+                if not item[0].startswith(("rpcctl_", "rpc_parity", "rpc_allow"))
+            ),
         ]
         marks.append(build and build["fingerprint"])
     marks += [(device.id, device.uuid, device.description) for device in devices]
@@ -58,7 +62,7 @@ def _running(survey: Survey) -> Deployment | None:
     return survey.ledger["deployment"] if survey.ledger and any(map(survey.living, survey.seen)) else None
 
 
-def _check_head(survey: Survey) -> None:
+def check_head(survey: Survey) -> None:
     head, shape = survey.cluster.head, Shape(survey.head["model"])
     if rejected := survey.head_build["rejected_args"]:
         what = f"llama-server rejects llama_args{head.where('llama_args')}."
@@ -93,7 +97,7 @@ def make_plan(
     check_memory: bool = True,
 ) -> Plan:
     """The shares of `keep`, or else of what runs, stay while its basis holds, unless `replan`."""
-    _check_head(survey)
+    check_head(survey)
     devices = find_devices(survey)
     builds = parity.rows(survey, devices)
     warnings = parity.check(survey, builds) + parity.known_faults(survey)
@@ -109,10 +113,14 @@ def make_plan(
         warnings += about_memory
     addresses.check_api_port(survey)
     used = {share.device.id for share in shares} | {choices["companion"]}
+    deployment = lay_out(
+        budget, templates, shares, by_id.get(choices["companion"] or ""), context, choices, basis
+    )
+    for name, program in workers(deployment):
+        warnings += exposure.check_worker(survey.cluster.hosts[name], program["address"])
+    warnings += exposure.check_api(survey.cluster)
     return Plan(
-        deployment=lay_out(
-            budget, templates, shares, by_id.get(choices["companion"] or ""), context, choices, basis
-        ),
+        deployment=deployment,
         builds=builds,
         backends=cap.backends(len(shares), chooser.accelerators),
         devices=devices,

@@ -83,7 +83,17 @@ def worker_program(
     if is_caching:
         # A folder each: one worker must not read what another is still writing.
         env["LLAMA_CACHE"] = f"{survey.facts[host.name]['cache_folder']}/{name}"
-    return Program(name=name, argv=argv, env=env, inputs=build["fingerprint"], address=address, port=port)
+    return Program(
+        name=name,
+        argv=argv,
+        env=env,
+        inputs=build["fingerprint"],
+        files=build["files"],
+        address=address,
+        port=port,
+        dial=f"{address}:{port}",
+        is_tunnelled=False,
+    )
 
 
 def head_program(
@@ -141,5 +151,13 @@ def head_program(
     )
     inputs = build["fingerprint"] + survey.head["inputs"]
     return Program(
-        name=HEAD, argv=argv, env=env, inputs=inputs, address=given.llama_host, port=given.llama_port
+        name=HEAD,
+        argv=argv,
+        env=env,
+        inputs=inputs,
+        files=build["files"] + survey.head["model"]["paths"],
+        address=given.llama_host,
+        port=given.llama_port,
+        dial="",
+        is_tunnelled=False,
     )

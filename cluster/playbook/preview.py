@@ -27,7 +27,7 @@ class Preview:
 def preview(fleet: Fleet, cluster: Cluster, options: Options, save_to: Path | None = None) -> Preview:
     check_settings(cluster)
     fleet.progress.working("Connecting")
-    run = Run(open_to_change(fleet, cluster, None), options)
+    run = Run(open_to_change(fleet, cluster, None, options.skip_unreachable), options)
     prepare.provide(run, may_copy=False)
     prepare.gather_facts(run)
     if save_to:

@@ -20,6 +20,7 @@ class Options:
     replan: bool = False
     rollback: bool = True
     check_memory: bool = True
+    skip_unreachable: bool = False
     restart: bool = False
     forget: bool = False
     purge: bool = False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cluster.errors import BadInput, Failure, Problem
+from cluster.errors import BadInput, Failure, Problem, Refusal
 from cluster.hosts.fleet import Fleet
 from cluster.inventory.model import Cluster
 from cluster.live import registry, status
@@ -106,12 +106,19 @@ def up(fleet: Fleet, cluster: Cluster, options: Options) -> UpResult:
     check_settings(cluster)
     steps = book.load("up", cluster.folder, options.playbook)
     fleet.progress.working("Connecting")
-    run = Run(open_to_change(fleet, cluster, "restart" if options.restart else "up"), options)
+    run = Run(
+        open_to_change(fleet, cluster, "restart" if options.restart else "up", options.skip_unreachable),
+        options,
+    )
     _warn_of_other_head(run.site)
     proof = run.site.proof
     try:
         _play(run, steps)
     except Failure as failure:
+        if run.site.skipped and isinstance(failure, Refusal):
+            failure.problems.append(
+                Problem(f"That is without {', '.join(run.site.skipped)}, which cannot be reached.")
+            )
         if run.has_changed_hosts:
             failure.problems += _after_failure(run, proof)
         raise

@@ -10,6 +10,7 @@ from rich.console import Console
 from cluster.agent.startup import QUESTION
 from cluster.inventory.model import Host
 from cluster.planning.changes import Changes
+from cluster.planning.exposure import is_loopback
 from cluster.playbook.runner import UpResult
 from cluster.report.status import show_status
 from cluster.report.terminal import Terminal, plain, print_json
@@ -31,9 +32,7 @@ def _tunnel(head: Host, port: int | None) -> str:
 def _how_to_use(result: UpResult) -> list[str]:
     head, url = result.cluster.head, str(result.status["head"]["url"])
     lines = [f"The API is at {url}"]
-    if not head.is_local and (
-        head.settings.llama_host.startswith("127.") or head.settings.llama_host in ("localhost", "::1")
-    ):
+    if not head.is_local and is_loopback(head.settings.llama_host):
         lines = [
             f"The API is at {url} on {head.name}, for that host alone. To reach it from here:",
             f"  {_tunnel(head, urlsplit(url).port)}",

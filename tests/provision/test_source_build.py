@@ -45,7 +45,7 @@ FILES = {
     "vendor/llama.cpp/base.c": "#include <stdio.h>\nvoid say(void) { puts(COMMIT); }",
     "vendor/llama.cpp/main.c": "void say(void);\nint main(void) { say(); }",
     "vendor/llama.cpp/tools/rpc/CMakeLists.txt": "add_executable(rpc-server ../../main.c)\n"
-    "target_link_libraries(any-worker base)",
+    "target_link_libraries(rpc-server base)",
 }
 
 

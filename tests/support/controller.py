@@ -56,6 +56,7 @@ class Controller:
             "llama_threads": 1,
             "rpc_threads": 1,
             "llama_port": self.port,
+            "rpcctl_restart": False,
         } | variables
         self.path = self.home / "inventory.yaml"
 

@@ -14,7 +14,9 @@ def ours(host):
     return [
         each
         for each in host.processes()
-        if "server" in Path(each.argv[0]).name or "/agents/" in " ".join(each.argv)
+        if each.argv[0].endswith("/ssh")
+        or "server" in Path(each.argv[0]).name
+        or "/agents/" in " ".join(each.argv)
     ]
 
 
@@ -28,8 +30,8 @@ def head_on(host):
 
 
 def supervisor_on(host):
-    (supervisor,) = [each for each in ours(host) if "python" in each.argv[0]]
-    return supervisor
+    """Its helper, while it proves a restarted head, is a later fork of it."""
+    return min(each for each in ours(host) if "python" in each.argv[0])
 
 
 def log_on(host, name):

@@ -42,7 +42,7 @@ def configuration(
 ) -> str:
     options = {
         "HostKey": _quote(host_key),
-        "AuthorizedKeysFile": _quote(authorized_keys).replace("%", "%%"),
+        "AuthorizedKeysFile": _quote(authorized_keys).replace("%", "%%") + " .ssh/authorized_keys",
         "PidFile": "none",
         "StrictModes": "no",  # The keys lie under a world-writable /tmp.
         "PasswordAuthentication": "no",

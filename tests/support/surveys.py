@@ -31,6 +31,7 @@ def model(blocks=30, block_bytes=100 * MIB, **metadata):
 def build(devices, /, **own):
     usual = {
         "path": "/bin/program",
+        "files": [],
         "fingerprint": "f",
         "commit": "f5e6915",
         "number": None,
@@ -72,7 +73,7 @@ def survey(machines, described=None, **settings):
             "user": "ops",
             "addresses": {address: "255.255.0.0"},
         }
-        greetings[name] |= {"ssh_client": None, "ssh_server": address}
+        greetings[name] |= {"ssh_port": 22, "ssh_client": None, "ssh_server": address}
         head_build = (
             build(
                 listed,
@@ -87,6 +88,7 @@ def survey(machines, described=None, **settings):
             "model": described or model(),
             "draft": None,
             "projector": None,
+            "ssh": "/bin/ssh",
             "inputs": "i",
             "key_file": None,
             "port_error": None,
@@ -105,6 +107,7 @@ def survey(machines, described=None, **settings):
             "routes": {"10.0.0.1": address},
             "busy_ports": [],
             "link_mbit": 1000,
+            "tunnel_key": f"keys/{name}",
             "cache_folder": "/cache",
             "cache_room": 0,
             "errors": [],

@@ -30,7 +30,9 @@ def sound():
     for host, (program,) in DEPLOYMENT["programs"].items():
         process = {
             "program": program,
-            "identity": {"pid": 7},
+            "token": "t",
+            "failures": 0,
+            "is_proving": False,
             "state": "running",
             "ended": None,
             "cpu_seconds": 0,
@@ -38,6 +40,7 @@ def sound():
         seen[host] = {
             "supervised": True,
             "damaged": False,
+            "heals": [],
             "api": "ready" if host == "a" else None,
             "clock": 0,
         }
@@ -49,7 +52,7 @@ LEDGER = {
     "deployment": DEPLOYMENT,
     "proof": {
         "deployment": DEPLOYMENT,
-        "processes": {"a": {"head": {"pid": 7}}, "b": {"worker-CPU0": {"pid": 7}}},
+        "processes": {"a": {"head": "t"}, "b": {"worker-CPU0": "t"}},
     },
 }
 BOTH = {("b", "worker-CPU0"), ("a", "head")}
@@ -66,7 +69,7 @@ BOTH = {("b", "worker-CPU0"), ("a", "head")}
         (lambda seen, head, worker: worker["sockets"].pop(0), "degraded", "deaf", BOTH),
         (lambda seen, head, worker: seen["a"].update(api="silent"), "degraded", "healthy", {("a", "head")}),
         (lambda seen, head, worker: seen["a"].update(api="loading"), "starting", "healthy", set()),
-        (lambda seen, head, worker: worker.update(identity={"pid": 8}), "degraded", "healthy", set()),
+        (lambda seen, head, worker: worker.update(token="u"), "degraded", "healthy", set()),
         (
             lambda seen, head, worker: (seen["a"].update(api="sleeping"), worker["sockets"].pop()),
             "sleeping",

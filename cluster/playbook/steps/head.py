@@ -22,8 +22,8 @@ def stop_head(run: Run) -> None:
     """Stop the head if it, or any of its workers, has to change."""
     head = run.cluster.head
     running = living(run, head.name)
-    if (head.name, HEAD) in run.changes and HEAD in running:
-        del running[HEAD]
+    if (head.name, HEAD) in run.changes and HEAD in run.seen[head.name]["processes"]:
+        running.pop(HEAD, None)
         run.progress.working("Stopping the head")
         run.announce()
         member = run.site.member(head)
@@ -107,12 +107,16 @@ def prove(run: Run) -> None:
     proof = site.proof
     if run.has_changed_hosts or not run.health or run.health.state not in ("healthy", "sleeping"):
         run.seen = status.look(site).checked()
-    identities = {
-        host: {name: each["identity"] for name, each in seen["processes"].items()}
+    head = run.seen[target["head"]]["processes"].get(HEAD)
+    if head and head["is_proving"]:
+        site.head.call(startup.await_proof, member)
+        run.seen = status.look(site).checked()
+    tokens = {
+        host: {name: each["token"] for name, each in seen["processes"].items()}
         for host, seen in run.seen.items()
         if seen["processes"]
     }
-    if not proof or proof["processes"] != identities:
+    if not proof or proof["processes"] != tokens:
         run.progress.working("Generating a few tokens")
         run.announce()
         load = site.head.call(startup.read_load, member)
@@ -137,7 +141,7 @@ def prove(run: Run) -> None:
             inventory=inventory,
             provided=run.provided,
             deployment=target,
-            processes=identities,
+            processes=tokens,
             buffers=buffers,
             answer=answer,
         ),
@@ -146,5 +150,13 @@ def prove(run: Run) -> None:
     assert assessed
     run.health, run.seen = assessed
     Failure.raise_any(run.health.problems)
+    given = run.cluster.settings
+    is_trusted = all(each in run.seen[host]["heals"] for host in tokens for each in tokens[host].values())
+    if site.proof != proof or is_trusted != given.rpcctl_restart:
+        site.everywhere(
+            lambda _, session, own: session.call(
+                control.trust, own, given.rpcctl_restart, given.rpcctl_stall_timeout
+            )
+        ).checked()
     if site.proof != proof:
         site.add_to_history()

@@ -44,7 +44,7 @@ def provide(run: Run, may_copy: bool = True) -> None:
         run.provided = Installer(run.site, may_copy).run()
 
 
-def _question(run: Run, host: Host, head_addresses: list[str]) -> facts.Question:
+def question_for(run: Run, host: Host, head_addresses: list[str]) -> facts.Question:
     given = host.settings
     usage = read_usage(given.llama_args, given.llama_env, None, True)
     head: facts.HeadQuestion = {
@@ -79,7 +79,7 @@ def gather_facts(run: Run) -> None:
     head_addresses = list(greetings[cluster.head.name]["addresses"])
 
     def ask(host: Host, session: Session, member: Member) -> tuple[facts.Facts, observe.Observation]:
-        question = _question(run, host, head_addresses)
+        question = question_for(run, host, head_addresses)
         offer_pynvml(session, host.settings.rpc_env | host.settings.llama_env)
         found = session.call(facts.gather, question)
         Failure.raise_any(Problem(what, fix, host.name, detail) for what, fix, detail in found["errors"])

@@ -1,6 +1,6 @@
 """Stops what a cluster runs: on the hosts that left it, or everywhere."""
 
-from cluster.agent import control, ledger, store
+from cluster.agent import control, ledger, store, tunnels
 from cluster.agent.records import Member
 from cluster.errors import Failure, Problem
 from cluster.hosts.session import Session
@@ -16,7 +16,7 @@ def _stop(run: Run, hosts: list[Host]) -> tuple[list[Host], list[Problem]]:
         # One name may have stood for several machines, and outcomes go by name.
         batch = list({host.name: host for host in hosts}.values())
         hosts = [host for host in hosts if host not in batch]
-        outcomes = run.site.each(batch, lambda _, session, member: session.call(control.stop, member))
+        outcomes = run.site.each(batch, lambda _, session, member: session.call(control.leave, member))
         run.stopped += sum(outcomes.results.values())
         remaining += [host for host in batch if host.name in outcomes.failures]
         problems += outcomes.problems
@@ -42,7 +42,7 @@ def clean_dropped_hosts(run: Run) -> None:
         )
 
     site.leftovers, problems = _stop(run, [host for host in site.leftovers if not has_stayed(host)])
-    for problem in problems:
+    for problem in (each for each in problems if each.host not in site.skipped):
         what = f"It has left the inventory, and may still run workers. {problem.what}"
         run.progress.warn(
             Problem(what, "The next `up` or `down` tries again; `down --forget` gives up.", problem.host)
@@ -66,6 +66,7 @@ def stop_workers(run: Run) -> None:
 
     def close_ledger(_: Host, session: Session, member: Member) -> None:
         session.call(ledger.erase, site.id)
+        session.call(tunnels.discard_keys, member)
         if site.leftovers:
             site.write(None, None)
 

@@ -16,7 +16,7 @@ from cluster.planning.deployment import endpoint_of, workers
 from cluster.planning.health import title
 from cluster.playbook.evidence import from_log
 from cluster.playbook.run import Run
-from cluster.playbook.steps import prepare
+from cluster.playbook.steps import keys, prepare
 from cluster.units import count
 
 PORT_RACES = 5
@@ -31,7 +31,11 @@ def living(run: Run, host: str) -> dict[str, Program]:
 
 
 def _start(
-    run: Run, hosts: list[Host], wanted: Callable[[str], list[Program]], restart: set[tuple[str, str]]
+    run: Run,
+    hosts: list[Host],
+    wanted: Callable[[str], list[Program]],
+    restart: set[tuple[str, str]],
+    with_keys: bool = False,
 ) -> None:
     """Make the hosts run what `wanted` gives, and wait until the new workers listen."""
     patience = run.cluster.settings.rpcctl_stall_timeout
@@ -60,6 +64,8 @@ def _start(
 
     for _ in range(PORT_RACES):
         run.announce()
+        if with_keys:
+            keys.update(run)
         lost = {name: ports for name, ports in run.site.each(hosts, start).checked().items() if ports}
         if not lost:
             return
@@ -85,6 +91,9 @@ def _avoid(run: Run, lost: dict[str, list[int]]) -> None:
 
 def _unreachable(run: Run, host: str, program: Program, failure: str) -> Problem:
     head, port = run.cluster.head.name, program["port"]
+    if program["is_tunnelled"]:
+        fix = "Allow TCP forwarding in its sshd_config, or use rpc_transport: tcp."
+        return Problem(f"{title(program)} listens, but the head's tunnel does not lead to it.", fix, host)
     reason = {"dropped": "its packets are dropped", "refused": "the connection is refused"}.get(
         failure, failure
     )
@@ -150,6 +159,9 @@ def add_workers(run: Run) -> None:
             for host, program in workers(run.target)
             if run.changes.get((host, program["name"])) == "start"
             and host not in moved
+            # A worker that has died is the running head's, whose supervisor may be about to dial it.
+            and program["name"] not in run.survey.seen[host]["processes"]
+            and not program["is_tunnelled"]
             and program["port"] not in run.survey.facts[host]["busy_ports"]
         ]
 
@@ -191,7 +203,7 @@ def replace_workers(run: Run) -> None:
         host for name, host in run.cluster.hosts.items() if name in restarting or not is_settled(name)
     ]:
         run.progress.working("Updating the workers")
-        _start(run, hosts, wanted, restart)
+        _start(run, hosts, wanted, restart, with_keys=True)
     # A worker that was kept may still be waiting on the connection of a head that was cut off.
     kept = [(host, program) for host, program in not_reached() if (host, program["name"]) not in run.changes]
     if hung := {(host, program["name"]) for host, program, _ in _greet(run, kept)}:

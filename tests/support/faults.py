@@ -1,0 +1,126 @@
+"""Faults to inflict on a healing cluster. Each returns what the operator does afterwards, if anything."""
+
+import json
+import signal
+
+from tests.support.lab import head_on, ours, supervisor_on, workers_on
+from tests.support.needs import eventually
+
+REQUEST = 'import urllib.request as u;u.urlopen(\'http://127.0.0.1:8080/completion\',b\'{"prompt":"Hi","n_predict":400,"ignore_eos":true}\')'
+
+
+def boot(host, supervisor):
+    """What an enabled unit does."""
+    host.reboot()
+    host.spawn(["env", f"RPCCTL_OWNER={supervisor.argv[-1]}", *supervisor.argv])
+
+
+def worker_killed(lab, head, worker):
+    worker.signal(eventually(lambda: workers_on(worker))[0].pid, signal.SIGKILL)
+
+
+def worker_frozen(lab, head, worker):
+    worker.signal(eventually(lambda: workers_on(worker))[0].pid, signal.SIGSTOP)
+
+
+def head_killed(lab, head, worker):
+    head.signal(head_on(head).pid, signal.SIGKILL)
+
+
+def supervisor_killed(lab, head, worker):
+    worker.signal(supervisor_on(worker).pid, signal.SIGKILL)
+    eventually(lambda: "supervisor is gone" in json.dumps(lab.status(code=None)["problems"]))
+    lab.up()
+
+
+def worker_rebooted(lab, head, worker):
+    supervisor = supervisor_on(worker)
+    worker.disconnect()
+    boot(worker, supervisor)
+
+
+def head_cut_off(lab, head, worker):
+    supervisor = supervisor_on(head)
+    head.disconnect()
+    boot(head, supervisor)
+
+
+def partition(lab, head, worker):
+    before = head_on(head).pid
+    worker.firewall([50052])
+    eventually(lambda: before not in [each.pid for each in ours(head)])
+    assert lab.status(code=1)["state"] == "degraded"
+    worker.open_firewall()
+
+
+def disk_full(lab, head, worker):
+    """The worker's state must be on a small disk: see `small_disk`."""
+    filler = worker.home / ".local/state/filler"
+    worker.run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], check=False)
+    before = workers_on(worker)
+    worker_killed(lab, head, worker)
+    eventually(lambda: workers_on(worker) not in ([], before))
+    recovered(lab)
+    worker.run(["rm", filler])
+
+
+def record_damaged(lab, head, worker):
+    worker.run(["sh", "-c", "for f in .local/state/rpcctl/clusters/*/*/record.json; do echo '{' > $f; done"])
+
+
+def tunnel_dropped(lab, head, worker):
+    head.signal(next(each.pid for each in ours(head) if each.argv[0].endswith("/ssh")), signal.SIGKILL)
+
+
+def small_disk(host):
+    host.run(["mkdir", "-p", ".local/state"])
+    host.run(
+        ["mount", "-t", "tmpfs", "-o", "size=2m,mode=777", "none", host.home / ".local/state"], root=True
+    )
+
+
+def idle(lab, head):
+    pass
+
+
+def in_a_request(lab, head):
+    head.spawn(["python3", "-c", REQUEST])
+    eventually(lambda: lab.status(code=None)["head"]["busy"])
+
+
+def in_a_load(lab, head):
+    before = head_on(head).pid
+    head.signal(before, signal.SIGKILL)
+    eventually(
+        lambda: any(each.argv[0].endswith("llama-server") and each.pid != before for each in ours(head))
+    )
+
+
+def recovered(lab):
+    """Wait for a right answer and a healthy status. Nothing but this asks the cluster to recover."""
+
+    def is_well():
+        if lab.status(code=None)["state"] != "healthy":
+            return False
+        try:
+            return "Paris" in lab.answer()
+        except Exception:
+            # A host that was cut off shows only when keepalive or a request finds it.
+            return False
+
+    eventually(is_well, 180)
+
+
+KINDS = [
+    worker_killed,
+    worker_frozen,
+    head_killed,
+    supervisor_killed,
+    worker_rebooted,
+    head_cut_off,
+    partition,
+    disk_full,
+    record_damaged,
+    tunnel_dropped,
+]
+MOMENTS = [idle, in_a_load, in_a_request]
