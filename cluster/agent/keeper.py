@@ -13,7 +13,7 @@ from typing import Callable
 from cluster.agent import builds, cache, processes, records, startup
 from cluster.agent.commands import environment
 from cluster.agent.errors import AgentError
-from cluster.agent.lookout import Lookout
+from cluster.agent.lookout import LOST, Lookout
 from cluster.agent.records import HEAD, Program, Started, Wanted
 
 SHUT_DOWN, REBOOTED = "was shut down", "was lost in a reboot"
@@ -132,9 +132,9 @@ class Keeper:
             return
         cause = cause or ("is gone" if entry["process"]["boot"] == processes.boot_id() else REBOOTED)
         has_served = not entry["is_proving"] and time.monotonic() - self.served_from > SETTLED_SECONDS
-        entry["failures"] = (
-            0 if cause in (SHUT_DOWN, REBOOTED) else 1 if has_served else entry["failures"] + 1
-        )
+        # A serving head is not to blame for its worker, which has a back-off of its own.
+        is_blameless = cause in (SHUT_DOWN, REBOOTED) or (cause.startswith(LOST) and not entry["is_proving"])
+        entry["failures"] = 0 if is_blameless else 1 if has_served else entry["failures"] + 1
         entry["ended"], entry["ends"] = (
             cause,
             [*entry["ends"], records.End(at=time.time(), cause=cause)][-ENDS_KEPT:],

@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from cluster.agent import api, observe, processes, records, sockets
+from cluster.agent import api, observe, processes, records, sockets, traffic
 from cluster.agent.records import HEAD, Started
 from cluster.agent.sockets import Socket
 
 # About 25 s without an acknowledgement. A peer that is only slow to read still acknowledges.
 LOST_RETRANSMITS = 7
+LOST = "lost its worker at"
 FROZEN_SECONDS = 5.0
 # Long enough for a head that is falling asleep to say so.
 CONFIRM_SECONDS = 0.5
@@ -23,6 +24,8 @@ class Lookout:
         self.workers = [each for each in (api.option(self.program["argv"], "--rpc") or "").split(",") if each]
         self.group: list[int] = []
         self.guarded: set[tuple[str, str]] = set()
+        # While these connections are sound, one cheap question to the kernel is the whole check.
+        self.links: list[int] = []
         self.suspected: dict[str, float] = {}
         self.asleep_at_size = -1
 
@@ -43,7 +46,7 @@ class Lookout:
                 each["state"] == "ESTABLISHED" and each["retransmits"] < LOST_RETRANSMITS for each in links
             )
             if not is_up and (links or not (self.entry["is_proving"] or self._is_excused())):
-                return f"lost its worker at {worker}"
+                return f"{LOST} {worker}"
         return None
 
     def _stale_head(self, own: list[Socket]) -> str | None:
@@ -64,7 +67,16 @@ class Lookout:
             return "was frozen", FROZEN_SECONDS
         if not (self.workers if self.is_head else self.program["name"].startswith(records.WORKER)):
             return None, 0
+        if self.links and not self.program["is_tunnelled"] and traffic.are_flowing(self.links):
+            return None, 0
         own = sockets.sockets_of(self.group)
+        links = [
+            each
+            for each in own
+            if each["state"] == "ESTABLISHED" and (not self.is_head or each["peer"] in self.workers)
+        ]
+        is_whole = not self.is_head or {each["peer"] for each in links} == set(self.workers)
+        self.links = [each["inode"] for each in links] if is_whole else []
         ends = {
             (each["local"], each["peer"]) for each in own if not self.is_head or each["peer"] in self.workers
         }

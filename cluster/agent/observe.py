@@ -105,7 +105,9 @@ def observe(member: Member, ask_api: bool = True) -> Observation:
         record, seen["damaged"] = None, True
     if record:
         table = processes.everything()
-        seen["supervised"] = processes.is_alive(record["supervisor"])
+        seen["supervised"] = processes.is_alive(record["supervisor"]) and not any(
+            processes.is_suspended(each) for each in table if each.pid == record["supervisor"]["pid"]
+        )
         seen["processes"] = {name: look(entry, table) for name, entry in record["processes"].items()}
     head = seen["processes"].get(records.HEAD)
     if head and ask_api and head["state"] == "running":

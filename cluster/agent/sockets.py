@@ -22,6 +22,7 @@ _STATES = {"01": "ESTABLISHED", "0A": "LISTEN"}
 
 class Socket(TypedDict):
     state: str  # LISTEN, ESTABLISHED, or anything else for one that is opening or closing
+    inode: int
     local: str
     peer: str
     unsent: int
@@ -56,10 +57,11 @@ def _from_proc(pids: list[int]) -> list[Socket]:
             _, local, peer, state, queues, _, retransmits, _, _, inode, *_ = line.split()
             if f"socket:[{inode}]" in owned:
                 unsent, unread = (int(size, 16) for size in queues.split(":"))
-                sent, received = moved.get(int(inode), (0, 0))
+                sent, received, _ = moved.get(int(inode), (0, 0, 0))
                 found.append(
                     {
                         "state": _STATES.get(state, "CLOSING"),
+                        "inode": int(inode),
                         "local": _endpoint(local),
                         "peer": _endpoint(peer),
                         "unsent": unsent,
@@ -81,7 +83,15 @@ def _from_lsof(pids: list[int]) -> list[Socket]:
             local, _, peer = line[1:].partition("->")
             found.append(
                 Socket(
-                    state="", local=local, peer=peer, unsent=0, unread=0, retransmits=0, sent=0, received=0
+                    state="",
+                    inode=0,
+                    local=local,
+                    peer=peer,
+                    unsent=0,
+                    unread=0,
+                    retransmits=0,
+                    sent=0,
+                    received=0,
                 )
             )
         elif key == "TST":

@@ -23,9 +23,9 @@ def _counters(message: bytes) -> tuple[int, int]:
     return 0, 0
 
 
-def by_inode() -> dict[int, tuple[int, int]]:
-    """Bytes sent and received, for established IPv4 connections. Empty where the system will not say."""
-    found: dict[int, tuple[int, int]] = {}
+def by_inode() -> dict[int, tuple[int, int, int]]:
+    """Bytes sent and received, and retransmissions, of established IPv4 connections, if the system says."""
+    found: dict[int, tuple[int, int, int]] = {}
     if sys.platform != "linux":
         return found
     query = struct.pack("=BBBxI48x", socket.AF_INET, socket.IPPROTO_TCP, 1 << _TCP_INFO - 1, _ESTABLISHED)
@@ -39,5 +39,10 @@ def by_inode() -> dict[int, tuple[int, int]]:
                 if kind != _BY_FAMILY:
                     return found
                 message, data = data[_HEADER:size], data[size + 3 & ~3 :]
-                found[struct.unpack_from("=I", message, _INODE_AT)[0]] = _counters(message)
+                found[struct.unpack_from("=I", message, _INODE_AT)[0]] = (*_counters(message), message[3])
     return found
+
+
+def are_flowing(inodes: list[int]) -> bool:
+    found = by_inode()
+    return all(inode in found and not found[inode][2] for inode in inodes)

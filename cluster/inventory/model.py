@@ -79,10 +79,11 @@ class Host:
             for name, value in vars(other.settings).items()
             if VARIABLES[name].scope == "connection"
         }
-        connection |= {
-            "ansible_host": other.address,
-            "ansible_connection": "local" if other.is_local else "ssh",
-        }
+        if other.name != self.name:
+            connection |= {
+                "ansible_host": other.address,
+                "ansible_connection": "local" if other.is_local else "ssh",
+            }
         return replace(self, settings=replace(self.settings, **connection))
 
 

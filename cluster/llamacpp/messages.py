@@ -79,7 +79,9 @@ KNOWN = (
     Known(
         r"Failed to connect to", "it cannot reach a worker", "Check that worker's rpc_address and firewall."
     ),
-    Known(r"Remote RPC server crashed", "it lost a worker", "Run `rpcctl up` to start it again."),
+    Known(
+        r"Remote RPC server crashed", "a worker went away", "Look at the workers' logs with `rpcctl logs`."
+    ),
 )
 _ALARM = re.compile(r"error|fail|abort|assert|cannot|unable|^[\d.]+ E ", re.IGNORECASE)
 _ROUTINE = re.compile(

@@ -16,6 +16,7 @@ API_FAULTS = {
     "locked": "The head does not accept the key that is in its key file now.",
     "stranded": "The head is asleep and cannot wake: its model file is gone.",
 }
+BY_ITSELF = "It will be restarted when it can be. If it is not, see `rpcctl doctor`, or run `rpcctl up`."
 CRASH_LOOP = 3
 GOOD = ("healthy", "sleeping")
 
@@ -61,7 +62,12 @@ def _judge_process(health: Health, host: str, program: Program, seen: Observatio
         health.fault(host, name, "unknown", "Its record of processes is damaged.")
     elif not process:
         health.fault(host, name, "dead", f"{title(program)} is not running.")
-    elif process["failures"] >= CRASH_LOOP and process["ended"] and _heals(seen, process):
+    elif (
+        process["failures"] >= CRASH_LOOP
+        and process["ended"]
+        and not process["waiting"]
+        and _heals(seen, process)
+    ):
         what = (
             f"{title(program)} keeps dying, {process['failures']} times in a row. It last {process['ended']}."
         )
@@ -74,15 +80,17 @@ def _judge_process(health: Health, host: str, program: Program, seen: Observatio
         )
     elif process["ended"] and _heals(seen, process):
         why = f", and {process['waiting']}" if process["waiting"] else ""
-        fix = (
-            "It will be restarted by itself. If that does not happen, see `rpcctl doctor`, "
-            "or run `rpcctl up`."
-        )
-        health.fault(host, name, "restarting", f"{title(program)} {process['ended']}{why}.", fix)
+        health.fault(host, name, "restarting", f"{title(program)} {process['ended']}{why}.", BY_ITSELF)
     elif process["state"] == "ended":
         health.fault(host, name, "dead", f"{title(program)} {process['ended']}.")
     elif process["state"] == "suspended":
-        health.fault(host, name, "frozen", f"{title(program)} is frozen: its process is stopped.")
+        health.fault(
+            host,
+            name,
+            "frozen",
+            f"{title(program)} is frozen: its process is stopped.",
+            BY_ITSELF if _heals(seen, process) else REPAIR,
+        )
     else:
         health.states[host, name] = "healthy"
         return process
@@ -126,13 +134,15 @@ def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) 
     for host, program in tunnels(deployment):
         if tunnel := _judge_process(health, host, program, seen.get(host)):
             running[host, program["name"]] = tunnel
+    if head and health.problems:
+        health.states[head_host, HEAD] = "degraded"
     if api in API_FAULTS:
         health.fault(head_host, HEAD, api, API_FAULTS[api])
     elif api in ("loading", "sleeping"):
         health.states[head_host, HEAD] = "starting" if api == "loading" else api
     for host in dict.fromkeys(host for host, _ in running):
         if not seen[host]["supervised"]:
-            health.problems.append(Problem("Its supervisor is gone.", REPAIR, host))
+            health.problems.append(Problem("Its supervisor is gone or frozen.", REPAIR, host))
 
     is_whole = not health.problems and "unreachable" not in health.states.values()
     if is_whole and head and head["is_proving"]:

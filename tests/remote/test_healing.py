@@ -45,6 +45,9 @@ def test_the_head_comes_back_with_no_request_and_no_controller(lab):
     )
     assert lab.up("--json").json["changes"] == []
     assert "SIGKILL" in lab.run("status").out
+    worker.signal(supervisor_on(worker).pid, signal.SIGSTOP)
+    assert "b: Its supervisor is gone or frozen" in lab.run("status", code=1).out
+    lab.up()
     resident = head.run(["grep", "VmRSS", f"/proc/{supervisor_on(head).pid}/status"]).stdout
     assert int(resident.split()[1]) < 25_000
 
