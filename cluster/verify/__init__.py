@@ -1,0 +1,1 @@
+"""Finds wrong and leaking answers. The agent makes the requests, and the judging here is pure."""

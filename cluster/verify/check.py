@@ -1,0 +1,21 @@
+"""The result of one check."""
+
+from dataclasses import dataclass, field
+
+from cluster.errors import Problem
+
+EXAMPLES = 3
+
+
+@dataclass
+class Check:
+    name: str
+    summary: str
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    figures: dict[str, float | None] = field(default_factory=dict)
+
+
+def evidence(cases: list[str]) -> str:
+    more = [f"and {len(cases) - EXAMPLES} more"] if len(cases) > EXAMPLES else []
+    return "\n".join(cases[:EXAMPLES] + more)

@@ -1,0 +1,76 @@
+"""A server to question, and the place from which to do it: the head's host, or here."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import urlsplit
+
+from cluster.agent import api, chat
+from cluster.agent.errors import AgentError
+from cluster.errors import BadInput, Failure
+from cluster.hosts.session import Session
+from cluster.live.site import Site
+from cluster.planning.deployment import head_program
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Target:
+    server: chat.Server
+    session: Session | None = None
+
+    @property
+    def host(self) -> str | None:
+        return self.session.host if self.session else None
+
+    def call(
+        self, function: Callable[Concatenate[chat.Server, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        if self.session:
+            return self.session.call(function, self.server, *args, **kwargs)
+        try:
+            return function(self.server, *args, **kwargs)
+        except AgentError as error:
+            raise Failure(error.what, error.fix, detail=error.detail) from None
+
+    def ask(self, body: dict[str, Any], tell: Callable[[list[str]], None]) -> chat.Answer:
+        if not self.session:
+            return self.call(chat.answer, body, tell)
+        with self.session.listening(tell):
+            return self.call(chat.answer, body)
+
+
+def of_site(site: Site, patience: float) -> Target:
+    session = site.head
+    if not site.deployment:
+        raise Failure("The cluster is down.", "Start it with `rpcctl up`.", session.host)
+    head = head_program(site.deployment)
+    address, argv = api.WILDCARDS.get(head["address"], head["address"]), head["argv"]
+    scheme = "https" if api.option(argv, "--ssl-cert-file") else "http"
+    host = f"[{address}]" if ":" in address else address
+    url = f"{scheme}://{host}:{head['port']}{api.option(argv, '--api-prefix') or ''}"
+    key_file = api.option(argv, "--api-key-file")
+    return Target(chat.Server(url=url, key_file=key_file, key=None, is_own=True, patience=patience), session)
+
+
+def of_url(url: str, key_file: Path | None, patience: float) -> Target:
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound or "@" in parts.netloc or not (url.isascii() and url.isprintable()) or " " in url:
+        raise BadInput("--url is not a plain HTTP address.", "Write it like http://127.0.0.1:8080.")
+    try:
+        key = api.read_key(str(key_file)) if key_file else os.environ.get("LLAMA_API_KEY", "").strip()
+    except AgentError as error:
+        raise BadInput(error.what, "Give --api-key-file a plain ASCII file, with one key a line.") from None
+    if key and not (key.isascii() and key.isprintable()):
+        raise BadInput("The key has characters that no client can send.", "Use plain ASCII.")
+    # OpenAI's clients are given the address with /v1, so that is what people have at hand.
+    base = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1')}"
+    return Target(chat.Server(url=base, key_file=None, key=key, is_own=False, patience=patience))
