@@ -56,5 +56,9 @@ class Refusal(Failure):
     exit_code = 3
 
 
+class WrongAnswer(Failure):
+    """The cluster runs, and what it computes is wrong."""
+
+
 class BuildFailure(Failure):
     """This version of llama.cpp does not compile. Another might."""

@@ -23,6 +23,8 @@ def _try_lock(descriptor: int, kind: int) -> bool:
 
 
 def lock(cluster: str, holder: str) -> None:
+    if cluster in _held:
+        return
     path = files.make_folder(records.cluster_folder(cluster)) / "lock"
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     # A command that was just killed, or a `status` that is looking, lets go within moments.

@@ -18,6 +18,7 @@ from cluster.llamacpp import handshake, output
 DIAL_SECONDS = 5.0
 # The share of a core above which a process counts as working.
 WORKING = 0.05
+MISCOMPUTES = "its weights are damaged, or a backend is faulty"
 QUESTION = "What is the capital of France?"
 # It suits base, chat and reasoning models alike, and needs no chat template.
 PROMPT = f"Q: {QUESTION}\nA:"
@@ -153,11 +154,11 @@ def generate(member: Member, workers: list[str], patience: float) -> str:
         # Where the arithmetic gives NaN, tokens still come out, and their probabilities are null.
         tokens = reply.get("completion_probabilities", []) if status == 200 else []
         if any(best.get("logprob", 0) is None for token in tokens for best in token.get("top_logprobs", [])):
-            raise AgentError("The head computes nonsense: its weights are damaged, or a backend is faulty.")
+            raise AgentError(f"The head computes nonsense: {MISCOMPUTES}.")
     if status != 200:
         raise AgentError(f"The head does not answer a request: {reply}")
     if not answer:
-        raise AgentError("The head answers with nothing: its weights are damaged, or a backend miscomputes.")
+        raise AgentError(f"The head answers with nothing: {MISCOMPUTES}.")
     return answer
 
 

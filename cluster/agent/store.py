@@ -172,6 +172,18 @@ def install_files(member: Member, item: str, digests: dict[str, str]) -> str:
     return _claim(member, item)
 
 
+def claims(member: Member) -> list[str]:
+    return [claim.name for claim in own_folder(member).glob("claims/*")]
+
+
+def release(member: Member, keep: list[str], prefix: str = "") -> None:
+    """Give up claims, and remove the items that no other cluster claims."""
+    for item in (item for item in claims(member) if item.startswith(prefix) and item not in keep):
+        (own_folder(member) / "claims" / item).unlink()
+        if not any(root().glob(f"clusters/*/*/claims/{item}")):
+            shutil.rmtree(root() / "items" / item, ignore_errors=True)
+
+
 def _remove_if_empty(*folders: Path) -> None:
     for folder in folders:
         with contextlib.suppress(OSError):
@@ -182,12 +194,9 @@ def purge(member: Member, is_head: bool) -> None:
     """Remove all that rpcctl put here for this member, but for what another cluster claims too."""
     own, state = own_folder(member), records.folder_of(member)
     units.remove(member)
-    claimed = [claim.name for claim in own.glob("claims/*")]
+    release(member, [])
     for folder in (own, state.parent if is_head else state):
         shutil.rmtree(folder, ignore_errors=True)
-    for item in claimed:
-        if not any(root().glob(f"clusters/*/*/claims/{item}")):
-            shutil.rmtree(root() / "items" / item, ignore_errors=True)
     _remove_if_empty(
         own.parent, own.parent.parent, root() / "items", root(), state.parent, state.parent.parent
     )

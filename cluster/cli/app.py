@@ -9,6 +9,8 @@ import typer
 
 from cluster import __version__
 from cluster.cli import (
+    ask,
+    bisect,
     cache,
     disable,
     doctor,
@@ -25,6 +27,7 @@ from cluster.cli import (
     schema,
     status,
     up,
+    verify,
 )
 from cluster.errors import BadInput, Failure
 
@@ -47,6 +50,9 @@ for command in (
     install.install,
     cache.cache,
     doctor.doctor,
+    ask.ask,
+    verify.verify,
+    bisect.bisect,
     logs.logs,
     enable.enable,
     disable.disable,

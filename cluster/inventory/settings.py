@@ -51,6 +51,9 @@ class Settings:
     rpcctl_restart: bool = _variable(
         True, "cluster", kinds.SWITCH, "Whether the supervisors restart what dies."
     )
+    rpcctl_verify: bool = _variable(
+        False, "cluster", kinds.SWITCH, "Whether a start or an upgrade must also pass `rpcctl verify`."
+    )
     rpc_transport: str = _variable(
         "tcp",
         "cluster",

@@ -142,6 +142,12 @@ def restart(fleet: Fleet, target: Cluster | registry.Known, options: Options) ->
     return up(fleet, site.cluster, replace(options, restart=True, provided=provided))
 
 
+def return_to(fleet: Fleet, site: Site, proof: Proof) -> UpResult:
+    return up(
+        fleet, _as_proven(site, proof), Options(restore=proof["deployment"], provided=proof["provided"])
+    )
+
+
 def rollback(fleet: Fleet, target: Cluster | registry.Known) -> UpResult:
     """From a proven cluster, go to the one before it. From any other state, to the last proven."""
     site = open_running(fleet, target)
@@ -155,9 +161,7 @@ def rollback(fleet: Fleet, target: Cluster | registry.Known) -> UpResult:
             f"The cluster {site.cluster.name} has no earlier proven build or settings.",
             "Edit the inventory, and run `rpcctl up`.",
         )
-    result = up(
-        fleet, _as_proven(site, proof), Options(restore=proof["deployment"], provided=proof["provided"])
-    )
+    result = return_to(fleet, site, proof)
     fleet.progress.warn(Problem("The inventory was not edited, so the next `up` applies it again."))
     return result
 

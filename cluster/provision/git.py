@@ -29,7 +29,7 @@ class Mirror:
 
     def _clone(self, draft: Path) -> None:
         self.progress.working(f"Cloning {self.url}")
-        cloned = _git("clone", "--quiet", "--bare", "--", self.url, str(draft))
+        cloned = run_git("clone", "--quiet", "--bare", "--", self.url, str(draft))
         if cloned.returncode:
             raise Failure(
                 f"git could not clone {self.url}.",
@@ -38,7 +38,7 @@ class Mirror:
             )
 
     def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        return _git("--git-dir", str(self.folder / "mirror"), *arguments)
+        return run_git("--git-dir", str(self.folder / "mirror"), *arguments)
 
     def git(self, *arguments: str) -> str:
         if (done := self.attempt(*arguments)).returncode:
@@ -84,7 +84,7 @@ class Mirror:
         return tree
 
 
-def _git(*arguments: str) -> subprocess.CompletedProcess[str]:
+def run_git(*arguments: str) -> subprocess.CompletedProcess[str]:
     env = {
         name: value
         for name, value in os.environ.items()

@@ -94,6 +94,15 @@ def _on_disk(path: Path, progress: Progress) -> Version:
     raise BadInput(f"{path} holds neither llama.cpp's binaries nor its source.", FORMS)
 
 
+def split_git_ref(text: str) -> tuple[str, str] | None:
+    url, _, ref = text.rpartition("@")
+    return (
+        (url, ref)
+        if ref and ":" not in ref and (":" in url or os.path.isdir(os.path.expanduser(url)))
+        else None
+    )
+
+
 def resolve(text: str, progress: Progress) -> Version:
     if text == PINNED:
         return Source(
@@ -103,8 +112,8 @@ def resolve(text: str, progress: Progress) -> Version:
         return Release(text)
     if (path := Path(os.path.expanduser(text))).exists():
         return _on_disk(path, progress)
-    url, _, ref = text.rpartition("@")
-    if ref and ":" not in ref and (":" in url or os.path.isdir(os.path.expanduser(url))):
+    if in_git := split_git_ref(text):
+        url, ref = in_git
         mirror = Mirror(url, progress)
         commit = mirror.resolve(ref)
         return Source(

@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.lab import log_on, workers_on
 from tests.support.models import write_model
-from tests.support.needs import ROOT
 
 
 def assigned(head):
@@ -29,16 +28,6 @@ def planned(plan, blocks=30):
         taken = each["layers"] + each["output"]
         names[each["first_layer"] : each["first_layer"] + taken] = [each["name"]] * taken
     return names
-
-
-def example(lab, name, hosts, **variables):
-    """A shipped inventory as it is, with only addresses and paths from outside."""
-    (lab.home / "host_vars").mkdir(exist_ok=True)
-    for host in hosts:
-        (lab.home / "host_vars" / host.name).write_text(json.dumps({"ansible_host": host.address}))
-    lab.path.write_text((ROOT / "inventory" / name).read_text())
-    lab.head = hosts[0]
-    return ["-e", json.dumps(lab.variables | variables)]
 
 
 @pytest.mark.parametrize("mode", ["per-gpu", "per-host"])
@@ -85,7 +74,7 @@ def test_four_by_four_at_full_size_and_small(lab, gpus):
     big = write_model(
         hosts[0].home / "big.gguf", blocks=126, embedding=16384, feed_forward=53248, sparse=True
     )
-    extra = example(lab, "four-by-four.yaml", hosts)
+    extra = lab.example("four-by-four.yaml", hosts)
     plan = lab.run("plan", lab.path, *extra, "-e", f"llama_model={big}", "--json").json
     assert (plan["backends"], sum(each["layers"] for each in plan["devices"]), plan["cpu"]["layers"]) == (
         16,
@@ -101,7 +90,7 @@ def test_four_by_four_at_full_size_and_small(lab, gpus):
 def test_the_drawer_at_full_size_offline_and_small(lab, gpus):
     laptop, desktop = lab.network.add("laptop"), lab.network.add("desktop", env=gpus.env([8192]))
     small = lab.hosts(["device01", "device02"])
-    extra = example(lab, "drawer.yaml", [laptop, desktop, *small])
+    extra = lab.example("drawer.yaml", [laptop, desktop, *small])
     whole = lab.path.read_text()
     lab.path.write_text(whole.replace("[01:24]", "[01:02]"))
     lab.run("plan", lab.path, *extra, "--save-facts", "facts.json")

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from tests.support.controller import GREEDY, Controller
+from tests.support.needs import ROOT
 
 ASK = "import sys,urllib.request as u;print(u.urlopen(sys.argv[1],sys.argv[2].encode()).read().decode())"
 
@@ -63,6 +64,15 @@ class Lab(Controller):
 
         self.head = head
         return self.write(entries([head]), entries(workers), variables, path)
+
+    def example(self, name, hosts, **variables):
+        """A shipped inventory as it is. Returns the options that give it this lab's paths."""
+        (self.home / "host_vars").mkdir(exist_ok=True)
+        for host in hosts:
+            (self.home / "host_vars" / host.name).write_text(json.dumps({"ansible_host": host.address}))
+        self.path.write_text((ROOT / "inventory" / name).read_text())
+        self.head = hosts[0]
+        return ["-e", json.dumps(self.variables | variables)]
 
     def ask(self, body=GREEDY, path="/completion"):
         url = f"http://127.0.0.1:{self.port}{path}"

@@ -5,7 +5,7 @@ from collections import Counter
 
 from cluster.agent import control, observe, startup
 from cluster.agent.records import HEAD
-from cluster.errors import Failure, Problem
+from cluster.errors import Failure, Problem, WrongAnswer
 from cluster.live import status
 from cluster.live.site import label_of
 from cluster.llamacpp import messages
@@ -128,7 +128,13 @@ def prove(run: Run) -> None:
                 startup.generate, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
             )
         except Failure as failure:
-            raise Failure.of(blame(site, target, failure).problems + caches.rot(run)) from None
+            kind = WrongAnswer if startup.MISCOMPUTES in str(failure) else Failure
+            raise kind.of(blame(site, target, failure).problems + caches.rot(run)) from None
+        if run.cluster.settings.rpcctl_verify and not run.options.restore:
+            from cluster.verify.run import verify_cluster
+
+            if wrong := verify_cluster(site):
+                raise WrongAnswer.of(wrong + caches.rot(run))
         caches.seal(run)
         buffers = load["buffers"]
         run.seen = status.look(site).checked()
@@ -158,5 +164,5 @@ def prove(run: Run) -> None:
                 control.trust, own, given.rpcctl_restart, given.rpcctl_stall_timeout
             )
         ).checked()
-    if site.proof != proof:
+    if site.proof != proof and not run.options.is_trial:
         site.add_to_history()

@@ -1,0 +1,1 @@
+"""Finds the commit of llama.cpp that broke a cluster."""
