@@ -5,7 +5,7 @@ import shutil
 from typing import TypedDict
 
 from cluster.agent import files
-from cluster.errors import BadInput, Failure
+from cluster.errors import Failure
 from cluster.folders import state_folder
 from cluster.planning.deployment import Proof
 from cluster.provision.git import Mirror, run_git
@@ -18,7 +18,7 @@ class Step(TypedDict):
 
 
 class Notes(TypedDict):
-    question: list[str | None]  # the repository, both commits and the command
+    question: list[str | None]  # the repository, both commits, the command, and a digest of the settings
     original: Proof | None  # what ran before, and will again
     steps: list[Step]
     setup: list[str]
@@ -57,8 +57,6 @@ class Journal:
                 str(mirror.folder / "mirror"),
                 str(self.folder / "git"),
             )
-        if good == bad or self._git("merge-base", "--is-ancestor", good, bad)[0]:
-            raise BadInput("--good must be an earlier commit on the way to --bad.", "Check their order.")
         code, said = self._git("bisect", "start", "--no-checkout", bad, good)
         for step in steps:
             if step["commit"] not in (good, bad):

@@ -1,6 +1,7 @@
 """Tries commits on the cluster until git names the culprit, and then puts the cluster back."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -14,12 +15,15 @@ from cluster.live.site import Site, open_running, open_to_change
 from cluster.planning.settings_check import check_settings
 from cluster.playbook import runner
 from cluster.playbook.run import Options
+from cluster.provision.digests import short
 from cluster.provision.git import Mirror
 from cluster.provision.versions import split_git_ref
 from cluster.verify.run import verify_cluster
 
 UPSTREAM = "https://github.com/ggml-org/llama.cpp"
 SKIP_STATUS = 125
+# Any other value of a flag may be a path, a name or a prompt.
+_HARMLESS = re.compile(r"--?[a-z][a-z-]*|-?\d+(\.\d+)?|on|off|auto|none|b?f\d\d|i?q\d_\w{1,2}")
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ def _run(command: str, commit: str, url: str) -> tuple[str, str]:
         command, shell=True, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr
     ).returncode
     if status in (126, 127) or not 0 <= status < 128:
-        raise Failure(
+        kind = BadInput if status in (126, 127) else Failure
+        raise kind(
             f"The command of --run could not judge: it ended with status {status}.",
             "Correct it, and run this again.",
         )
@@ -79,18 +84,8 @@ def _setup(result: runner.UpResult) -> list[str]:
         f"local; backends {', '.join(backends)}",
         f"Layers: {', '.join(str(each['layers']) for each in target['placements']) or 'all on the CPU'}",
         f"Slots: {given.llama_parallel or 'default'}",
-        # Values may be paths, names or prompts, so only plain ones are shown.
         "Flags: "
-        + (
-            " ".join(
-                word
-                if word.startswith("-")
-                or (word.replace("_", "").replace(".", "").isalnum() and len(word) < 7)
-                else "..."
-                for word in given.llama_args
-            )
-            or "none"
-        ),
+        + (" ".join(word if _HARMLESS.fullmatch(word) else "..." for word in given.llama_args) or "none"),
         "Environment: "
         + (
             " ".join(
@@ -139,11 +134,15 @@ class Search:
         self.fleet.progress.done(f"{commit[:9]}: {verdict}")
         return notes["steps"][-1]
 
+    def _essence(self) -> str:
+        """Verdicts hold for one set-up. A step's own settings are left out, as the registry has them."""
+        return short(_at(self.cluster, "").snapshot()["hosts"])
+
     def _begin(self, asked: list[str | None]) -> Notes:
         if notes := self.journal.read():
             if notes["question"] != asked:
                 raise BadInput(
-                    "Another bisection of this cluster was interrupted.",
+                    "A bisection of this cluster was interrupted, with other commits, settings or --run.",
                     "Repeat its command, or give it up with --abort.",
                 )
             self.fleet.progress.done(f"Resuming after {len(notes['steps'])} steps")
@@ -159,8 +158,11 @@ class Search:
         """Put back what ran before the bisection, and remove the builds that it brought."""
         if not (notes := self.journal.read()):
             raise Failure("No bisection of this cluster is under way.")
-        self.fleet.progress.done("Putting the cluster back as it was")
-        if notes["original"]:
+        self.site.read()
+        history = self.site.history()
+        if history and history["latest"] != notes["original"] and self.site.proof == history["latest"]:
+            self.fleet.progress.done("The cluster was brought up anew since, and stays as it is")
+        elif notes["original"]:
             runner.return_to(self.fleet, self.site, notes["original"])
         else:
             Failure.raise_any(runner.down(self.fleet, self.cluster, Options()).problems)
@@ -178,7 +180,9 @@ class Search:
         url = os.path.abspath(url) if os.path.isdir(url) else url
         mirror = Mirror(url, self.fleet.progress)
         good, bad = mirror.resolve(question.good), mirror.resolve(question.bad)
-        notes = self._begin([url, good, bad, question.command])
+        if good == bad or mirror.attempt("merge-base", "--is-ancestor", good, bad).returncode:
+            raise BadInput("--good must be an earlier commit on the way to --bad.", "Check their order.")
+        notes = self._begin([url, good, bad, question.command, self._essence()])
         try:
             commit, culprits = self.journal.replay(mirror, good, bad, notes["steps"])
             for end, expected in ((bad, "bad"), (good, "good")):

@@ -33,7 +33,7 @@ class Mirror:
         if cloned.returncode:
             raise Failure(
                 f"git could not clone {self.url}.",
-                "Check the URL in llama_version, and the network.",
+                "Check the URL and the network.",
                 detail=cloned.stderr.strip(),
             )
 
@@ -71,7 +71,7 @@ class Mirror:
             commit := self._commit("FETCH_HEAD")
         ):
             return commit
-        raise BadInput(f"{self.url} has no branch, tag or commit {ref}.", "Check llama_version.")
+        raise BadInput(f"{self.url} has no branch, tag or commit {ref}.", "Check its spelling.")
 
     def number(self, commit: str) -> int:
         """llama.cpp's build number."""

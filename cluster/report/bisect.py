@@ -6,17 +6,19 @@ from cluster import __version__
 from cluster.bisect.search import Finding
 from cluster.report.terminal import Terminal, plain, print_json
 
-_ADDRESS = re.compile(
-    r"\b\d{1,3}(\.\d{1,3}){3}\b|\b[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}(?<=[0-9a-f])\b(?<!\d\d:\d\d:\d\d)"
-)
-_FOLDERS = re.compile(r"(?<![\w:/])[~/][^\s'\"]*/")
+_URL = re.compile(r"\b\w+://\S+")
+_IPV4 = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}\b")
+_IPV6 = re.compile(r"\b[0-9a-f]{1,4}(:[0-9a-f]{0,4}){2,7}\b", re.IGNORECASE)
+# Up to the last separator on the line, since folders may have spaces.
+_FOLDERS = re.compile(r"(?<!\w)(?:[~/]|[A-Z]:\\)\S[^\n'\",]*[/\\]")
 
 
 def anonymous(text: str, private: list[str]) -> str:
-    text = _FOLDERS.sub(".../", _ADDRESS.sub("ADDRESS", text))
+    text = _FOLDERS.sub(".../", _IPV4.sub("ADDRESS", _URL.sub("URL", text)))
+    text = _IPV6.sub(lambda found: found[0] if re.fullmatch(r"\d\d:\d\d:\d\d", found[0]) else "ADDRESS", text)
     # A name of a letter or two tells nothing, and would be found in ordinary words.
     for word in sorted({word for word in private if len(word) > 2}, key=len, reverse=True):
-        text = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "PRIVATE", text)
+        text = re.sub(rf"(?i)(?<![a-z0-9]){re.escape(word)}(\.[a-z0-9-]+)*(?![a-z0-9])", "PRIVATE", text)
     return text
 
 

@@ -108,6 +108,10 @@ def judge(trials: Trials) -> Check:
     ):
         if bad:
             check.problems.append(Problem(f"{what}: {len(bad)} of {len(cases)}.", FIX, detail=evidence(bad)))
+    if not any(reply["text"] for _, reply in cases):
+        check.problems.append(
+            Problem("Every reply was empty, so isolation is not shown.", "See `rpcctl logs`.")
+        )
     if not check.problems and not tested:
         fix = "Try when the server is idle, from a machine near it, or with more --rounds."
         check.problems.append(Problem("No two requests overlapped, so isolation is not shown.", fix))

@@ -68,7 +68,10 @@ def test_two_people_verify_rollback_and_bisect(lab, history):
 
 
 def test_a_report_keeps_nothing_private():
-    text = "attic at 10.0.0.2:50052 and fd77::2 read /home/jo/models/m.gguf at 12:30:05, 3/4 of it"
+    text = (
+        "Attic.corp.example at 10.0.0.2:50052 and fd77::2 read /home/jo/my models/m.gguf at 12:30:05, "
+        "3/4 of it"
+    )
     assert (
         anonymous(text, ["attic", "a"])
         == "PRIVATE at ADDRESS:50052 and ADDRESS read .../m.gguf at 12:30:05, 3/4 of it"
