@@ -27,6 +27,8 @@ NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 
 class Build(TypedDict):
     path: str
+    command: list[str]  # what runs it
+    env: dict[str, str]  # what it needs to run
     files: list[str]
     fingerprint: str
     commit: str | None
@@ -77,6 +79,8 @@ def _describe(path: str, listing: str, libraries: list[str], env: dict[str, str]
     cuda = re.search(r"libcu(?:dart|blas)\.so\.(\d+)", " ".join(names))
     return {
         "path": path,
+        "command": [path],
+        "env": {},
         "files": [path, *own],
         "fingerprint": fingerprint([path, *own]),
         "commit": output.commit(commit),
@@ -96,15 +100,29 @@ def _does_not_run(path: str, code: int, text: str) -> AgentError:
     return AgentError(f"{path} does not run.", fix, text.strip()[-600:])
 
 
+def _launcher(path: str, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+    """LocalAI's worker comes with a `lib` folder, which may hold a C library and the loader that suits it."""
+    folder = Path(path).parent
+    if Path(path).name != binaries.LOCALAI_WORKER:
+        return [path], {}
+    inherited = commands.environment(env).get("LD_LIBRARY_PATH")
+    search = ":".join(filter(None, [str(folder / "lib"), str(folder), inherited]))
+    loader = folder / "lib/ld.so"
+    return [str(loader), path] if loader.exists() else [path], {"LD_LIBRARY_PATH": search}
+
+
 def probe_worker(path: str, env: dict[str, str]) -> Build:
-    code, listing, libraries = _run_traced([path, "-d", "nosuch"], env)
+    command, needed = _launcher(path, env)
+    env = {**env, **needed}
+    code, listing, libraries = _run_traced([*command, "-d", "nosuch"], env)
     if "unknown argument" in listing:
         raise AgentError(f"{path} is too old to choose a device.", "Use a build from May 2025 or later.")
     build = _describe(path, listing, libraries, env)
+    build["command"], build["env"] = command, needed
     if not build["devices"]:
         raise _does_not_run(path, code, listing)
     # The banner comes before the bind, and a host that is no address ends the run with no port opened.
-    code, banner = commands.run([path, "-d", "CPU", "-H", "none"], {**env, **NO_GPUS})
+    code, banner = commands.run([*command, "-d", "CPU", "-H", "none"], {**env, **NO_GPUS})
     build["protocol"] = output.banner_protocol(banner)
     if not build["protocol"]:
         raise _does_not_run(path, code, banner)

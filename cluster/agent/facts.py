@@ -48,7 +48,6 @@ class HeadFacts(TypedDict):
     inputs: str  # a fingerprint of the model and the key file
     key_file: str | None
     port_error: str | None
-    ssh: str | None
 
 
 class Facts(TypedDict):
@@ -63,6 +62,7 @@ class Facts(TypedDict):
     routes: dict[str, str | None]  # for each address of the head, this host's end of the route
     busy_ports: list[int]
     link_mbit: int
+    ssh: str | None
     tunnel_key: str  # where the head would keep its key to this host
     cache_folder: str
     cache_room: int  # the disk that is free, or that the cache has already
@@ -78,7 +78,7 @@ def _missing(folder: str | None, names: tuple[str, ...], fix: str) -> AgentError
     return AgentError(f"There is no {' or '.join(names[:2])} {where}.", fix)
 
 
-def _read_model(path: str, setting: str) -> gguf.Model:
+def read_model(path: str, setting: str) -> gguf.Model:
     try:
         return gguf.read_model(full_path(path))
     except gguf.BadModel as error:
@@ -113,9 +113,9 @@ def gather(question: Question) -> Facts:
         model, draft, projector, build = None, None, None, None
         key_file = full_path(asked["key_file"]) if asked["key_file"] else None
         with noted():
-            model = _read_model(asked["model"], "llama_model")
-            draft = _read_model(asked["draft"], "--model-draft") if asked["draft"] else None
-            projector = _read_model(asked["projector"], "--mmproj") if asked["projector"] else None
+            model = read_model(asked["model"], "llama_model")
+            draft = read_model(asked["draft"], "--model-draft") if asked["draft"] else None
+            projector = read_model(asked["projector"], "--mmproj") if asked["projector"] else None
         with noted():
             api.read_key(key_file)
         with noted():
@@ -136,7 +136,6 @@ def gather(question: Question) -> Facts:
                     ]
                 ),
                 key_file=key_file,
-                ssh=shutil.which("ssh"),
                 port_error=None
                 if sockets.is_only_closing(asked["port"])
                 else network.bind_error(asked["address"], asked["port"]),
@@ -156,6 +155,7 @@ def gather(question: Question) -> Facts:
         "routes": {target: network.route_source(target) for target in question["head_addresses"]},
         "busy_ports": [port for port in ports if network.bind_error("0.0.0.0", port)],
         "tunnel_key": tunnels.key_path(question["member"], question["member"]["host"]),
+        "ssh": shutil.which("ssh"),
         "link_mbit": network.link_mbit(),
         "cache_folder": str(cache.folder_of(question["member"])),
         "cache_room": store.free_disk() + cache.inspect(question["member"])["bytes"],

@@ -41,7 +41,7 @@ def user() -> str:
 def _marks() -> Marks:
     namespace = ""
     with contextlib.suppress(OSError):
-        namespace = os.readlink("/proc/self/ns/net")
+        namespace = os.readlink(processes.PROC / "self/ns/net")
     hardware = [files.read_text(link.parent / "address") for link in Path("/sys/class/net").glob("*/device")]
     # A Mac renames itself on every network.
     hostname = "" if sys.platform == "darwin" else socket.gethostname()
@@ -58,7 +58,7 @@ def same_machine(then: Marks, now: Marks) -> bool:
         return then["installation"][-1] == now["installation"][-1]
     shared = set(then["interfaces"]) & set(now["interfaces"])
     comparable = then["interfaces"] and now["interfaces"]
-    same_boot = then["place"].split(" ")[0] == now["place"].split(" ")[0]
+    same_boot = then["place"].rpartition(" ")[0] == now["place"].rpartition(" ")[0]
     return then["installation"] == now["installation"] and bool(shared or not (comparable or same_boot))
 
 

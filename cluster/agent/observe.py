@@ -66,7 +66,9 @@ def look(entry: Started, table: list[processes.Status]) -> Process:
         "uptime": time.time() - entry["started_at"],
         "cpu_seconds": sum(status.cpu_seconds for status in group),
         "memory": sum(memory.held_by(status.pid) for status in group),
-        "sockets": sockets_of([status.pid for status in group]),
+        "sockets": sockets_of(
+            [status.pid for status in group], (entry["program"]["address"], entry["program"]["port"])
+        ),
     }
 
 

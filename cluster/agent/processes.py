@@ -14,7 +14,8 @@ from cluster.agent.commands import run
 from cluster.agent.errors import AgentError
 from cluster.agent.files import read_text
 
-PROC = Path("/proc")
+# Pointing it elsewhere runs the path that macOS takes.
+PROC = Path(os.environ.get("RPCCTL_PROC", "/proc"))
 GRACE_SECONDS = 3.0
 # Freeing tens of gigabytes of GPU memory takes a while, even after SIGKILL.
 KILL_SECONDS = 60.0
@@ -44,7 +45,8 @@ def has_proc() -> bool:
 def boot_id() -> str:
     if has_proc():
         return read_text(PROC / "sys/kernel/random/boot_id")
-    return run(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], {})[1].strip()
+    # The start of process 1, which a reboot changes.
+    return next(_from_ps(["-p", "1"])).start
 
 
 def _from_proc(pid: int) -> Iterator[Status]:

@@ -10,7 +10,7 @@ import struct
 import sys
 from typing import TypedDict
 
-from cluster.agent import processes, traffic
+from cluster.agent import network, processes, traffic
 from cluster.agent.commands import run
 from cluster.agent.files import read_text
 from cluster.llamacpp.handshake import HELLO_SIZES
@@ -103,9 +103,33 @@ def _from_lsof(pids: list[int]) -> list[Socket]:
     return found
 
 
-def sockets_of(pids: list[int]) -> list[Socket]:
+def _guess(pids: list[int], address: str, port: int) -> list[Socket]:
+    """Android hides the table. A worker has a socket to listen on, and a second while it has a client."""
+    count = sum(name.startswith("socket:") for pid in pids for name in _open_files(pid).values())
+    states = ["LISTEN", "ESTABLISHED"][:count] if network.bind_error(address, port) else []
+    local = f"{address}:{port}"
+    return [
+        Socket(
+            state=state,
+            inode=0,
+            local=local,
+            peer="unknown:0",
+            unsent=0,
+            unread=0,
+            retransmits=0,
+            sent=0,
+            received=0,
+        )
+        for state in states
+    ]
+
+
+def sockets_of(pids: list[int], serving: tuple[str, int] | None = None) -> list[Socket]:
+    """`serving` is where the process is meant to listen."""
     if not pids:
         return []
+    if serving and processes.has_proc() and not os.access(processes.PROC / "net/tcp", os.R_OK):
+        return _guess(pids, *serving)
     return _from_proc(pids) if processes.has_proc() else _from_lsof(pids)
 
 
@@ -138,7 +162,9 @@ def _keep_alive(descriptor: int) -> None:
 
 def keep_alive(pids: list[int]) -> None:
     """Turn TCP keepalive on in a child's sockets. llama.cpp waits for ever on a peer that was cut off."""
-    call = ctypes.CDLL(None).syscall if sys.platform == "linux" else lambda *_: -1
+    # Android kills a process that makes these calls.
+    is_possible = sys.platform == "linux" and not hasattr(sys, "getandroidapilevel")
+    call = ctypes.CDLL(None).syscall if is_possible else lambda *_: -1
     for pid in pids:
         if (process := call(_PIDFD_OPEN, pid, 0)) >= 0:
             for number, name in _open_files(pid).items():

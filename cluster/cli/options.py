@@ -47,3 +47,8 @@ NoMemoryCheck = Annotated[
 SkipUnreachable = Annotated[
     bool, Option("--skip-unreachable", help="Plan without the workers' hosts that do not answer.")
 ]
+WorkersOnly = Annotated[bool, Option("--workers-only", help="Start no head: it is someone else's.")]
+
+
+def with_workers_only(extra: list[str] | None, workers_only: bool) -> list[str]:
+    return [*(extra or ()), *(["rpcctl_workers_only=true"] if workers_only else [])]

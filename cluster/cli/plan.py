@@ -13,6 +13,7 @@ def plan(
     replan: options.Replan = False,
     no_memory_check: options.NoMemoryCheck = False,
     skip_unreachable: options.SkipUnreachable = False,
+    workers_only: options.WorkersOnly = False,
     save_facts: Annotated[
         Path | None, Option("--save-facts", metavar="FILE", help="Also save what the hosts said.")
     ] = None,
@@ -44,7 +45,7 @@ def plan(
         Terminal(),
         Options(replan=replan, skip_unreachable=skip_unreachable, check_memory=not no_memory_check),
     )
-    cluster = load(inventory, extra or (), terminal)
+    cluster = load(inventory, options.with_workers_only(extra, workers_only), terminal)
     with connected(terminal, ask_pass) as fleet:
         result = preview_offline(cluster, how, facts) if facts else preview(fleet, cluster, how, save_facts)
     report_plan(terminal, result, as_json)

@@ -13,6 +13,7 @@ def up(
     replan: options.Replan = False,
     no_memory_check: options.NoMemoryCheck = False,
     skip_unreachable: options.SkipUnreachable = False,
+    workers_only: options.WorkersOnly = False,
     no_rollback: Annotated[bool, Option("--no-rollback", help="Leave a failed change as it is.")] = False,
     playbook: options.Playbook = None,
     ask_pass: options.AskPass = False,
@@ -35,11 +36,12 @@ def up(
     from cluster.report.terminal import Terminal
     from cluster.report.up import report_up
 
+    extra = options.with_workers_only(extra, workers_only)
     if check:
         plan(inventory, extra, replan, no_memory_check, skip_unreachable, ask_pass=ask_pass, as_json=as_json)
         return
     terminal = Terminal()
-    cluster = load(inventory, extra or (), terminal)
+    cluster = load(inventory, extra, terminal)
     with connected(terminal, ask_pass) as fleet:
         result = runner.up(
             fleet,

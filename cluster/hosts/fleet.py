@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from cluster.agent import identity
 from cluster.errors import Failure, Problem
-from cluster.hosts import bundle
+from cluster.hosts import bundle, unmanaged
 from cluster.hosts.pipe import LocalPipe, Pipe
 from cluster.hosts.session import Session, Unreachable
 from cluster.inventory.model import Host
@@ -120,6 +120,8 @@ class Fleet:
     def connect(self, hosts: Iterable[Host]) -> Outcomes[identity.Greeting]:
         """Each host is tried once a command. Later calls repeat the outcome."""
         hosts = list(hosts)
+        outcomes = at_once([host for host in hosts if not host.is_managed], unmanaged.greeting)
+        hosts = [host for host in hosts if host.is_managed]
         new = [host for host in hosts if (host.name, host.login) not in self._sessions]
         if not self._dialler and not all(host.is_local for host in new):
             # A third of a second that local clusters and `--help` need not pay.
@@ -134,7 +136,6 @@ class Fleet:
                 (host.name, host.login): failures[host.name] for host in new if host.name in final
             }
             new = [host for host in new if host.name in again]
-        outcomes = Outcomes[identity.Greeting]()
         for host in hosts:
             if isinstance(opened := self._sessions[host.name, host.login], Failure):
                 outcomes.failures[host.name] = opened
@@ -143,12 +144,17 @@ class Fleet:
         return outcomes
 
     def __getitem__(self, host: Host) -> Session:
+        if not host.is_managed:
+            raise Unreachable(
+                "rpcctl does not log in to it.", "This needs a host that it does log in to.", host.name
+            )
         opened = self._sessions[host.name, host.login]
         if isinstance(opened, Failure):
             raise type(opened).of(replace(problem, host=host.name) for problem in opened.problems)
         return opened[0]
 
     def each(self, hosts: Iterable[Host], work: Callable[[Host, Session], T]) -> Outcomes[T]:
-        hosts = list(hosts)
+        """On those of the hosts that rpcctl logs in to."""
+        hosts = [host for host in hosts if host.is_managed]
         self.connect(hosts)
         return at_once(hosts, lambda host: work(host, self[host]))

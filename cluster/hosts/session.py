@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar, cast
@@ -10,6 +11,7 @@ from cluster.agent.serve import READY
 from cluster.errors import Failure
 from cluster.hosts import bundle
 from cluster.hosts.pipe import Pipe
+from cluster.llamacpp.messages import WINDOWS_WORKER
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,6 +45,13 @@ class Session:
         if bundle.TOO_OLD in said or status == 127 or "not found" in said.lower():
             what = "Its Python is too old." if bundle.TOO_OLD in said else "python3 is not there."
             fix = "Install Python 3.8 or later on it, or give its path in ansible_python_interpreter."
+        if re.search(
+            r"is not recognized as|Microsoft Store|CommandNotFoundException|No module named '(pwd|fcntl)'",
+            errors + noise,
+        ):
+            return Unreachable(
+                "It runs Windows, where rpcctl cannot start workers.", WINDOWS_WORKER, self.host
+            )
         return Unreachable(what, fix, self.host, said)
 
     def _send(self, data: bytes) -> None:

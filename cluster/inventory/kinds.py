@@ -46,7 +46,11 @@ def number(least: int, most: int) -> Kind:
 def choice(*options: str, **aliases: str) -> Kind:
     def parse(value: Any) -> str:
         word = _text(value).strip().lower().replace("_", "-")
-        if (word := aliases.get(word.replace("-", "_").rpartition(".")[2], word)) not in options:
+        if (
+            word := aliases.get(
+                word.replace("-", "_").rpartition(".")[2], word.removeprefix("ansible.builtin.")
+            )
+        ) not in options:
             raise ValueError
         return word
 
@@ -137,3 +141,8 @@ DEVICES = Kind("`auto`, `none`, or a list of different indices, UUIDs or ggml na
 ARGUMENTS = Kind("a list of arguments, or one string with its quotes closed", _arguments, _ONE_OR_LIST)
 ENVIRONMENT = Kind("a mapping of names to values", _environment, {"type": ["object", "array", "string"]})
 AMOUNT = Kind("an amount such as `6GiB` or `80%`", _amount, {"type": "string"})
+PORTS = Kind(
+    "a port, or a list of ports",
+    lambda value: tuple(dict.fromkeys(map(PORT.parse, _items(value)))),
+    _ONE_OR_LIST,
+)

@@ -40,7 +40,12 @@ class _Loader(Typist):
                 given.ansible_user,
                 given.ansible_ssh_args + given.ansible_ssh_common_args + given.ansible_ssh_extra_args,
             )
-            if not host.is_local and host.origin and (other := first.setdefault(key, host)) is not host:
+            if (
+                host.is_managed
+                and not host.is_local
+                and host.origin
+                and (other := first.setdefault(key, host)) is not host
+            ):
                 what = (
                     f"{host.name} is the same machine as {other.name}{other.where()}: both are {host.login}."
                 )

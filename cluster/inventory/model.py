@@ -39,12 +39,19 @@ class Host:
         )
 
     @property
+    def is_managed(self) -> bool:
+        """Whether rpcctl logs in to it."""
+        return not self.settings.rpc_external and self.settings.ansible_connection != "none"
+
+    @property
     def address(self) -> str:
         return self.settings.ansible_host or self.name
 
     @property
     def login(self) -> str:
         """Whose account on which machine, as far as the inventory says."""
+        if not self.is_managed:
+            return f"no login to {self.address}"
         user, port = self.settings.ansible_user, self.settings.ansible_port
         return (
             "local"
@@ -79,7 +86,7 @@ class Host:
             for name, value in vars(other.settings).items()
             if VARIABLES[name].scope == "connection"
         }
-        if other.name != self.name:
+        if other.name != self.name and other.is_managed:
             connection |= {
                 "ansible_host": other.address,
                 "ansible_connection": "local" if other.is_local else "ssh",
@@ -107,6 +114,19 @@ class Cluster:
     def hosts(self) -> dict[str, Host]:
         """The head first. It may be a worker too."""
         return {host.name: host for host in (self.head, *self.workers)}
+
+    @property
+    def anchor(self) -> Host:
+        """The host that keeps the cluster's ledger: the head, or else the first worker that can."""
+        return (
+            self.head
+            if self.head.is_managed
+            else min(
+                (host for host in self.workers if host.is_managed),
+                key=lambda host: host.name,
+                default=self.head,
+            )
+        )
 
     @property
     def folder(self) -> Path | None:

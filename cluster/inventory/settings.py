@@ -54,6 +54,12 @@ class Settings:
     rpcctl_verify: bool = _variable(
         False, "cluster", kinds.SWITCH, "Whether a start or an upgrade must also pass `rpcctl verify`."
     )
+    rpcctl_workers_only: bool = _variable(
+        False,
+        "cluster",
+        kinds.SWITCH,
+        "Start the workers alone, for a head that is someone else's. `--workers-only` sets it.",
+    )
     rpc_transport: str = _variable(
         "tcp",
         "cluster",
@@ -157,6 +163,12 @@ class Settings:
     rpc_allow_public: bool = _variable(
         False, "host", kinds.SWITCH, "Whether workers may bind a public address."
     )
+    rpc_external: tuple[int, ...] = _variable(
+        (),
+        "host",
+        kinds.PORTS,
+        "The ports of workers on this host that someone else starts. There is no SSH to it.",
+    )
     rpc_base_port: int = _variable(50052, "host", kinds.PORT, "The first port tried for a worker.")
     rpc_cache: bool | None = _variable(
         None,
@@ -180,9 +192,9 @@ class Settings:
         None,
         "connection",
         kinds.choice(
-            "ssh", "local", smart="ssh", paramiko="ssh", paramiko_ssh="ssh", ssh="ssh", local="local"
+            "ssh", "local", "none", winrm="none", psrp="none", smart="ssh", paramiko="ssh", paramiko_ssh="ssh"
         ),
-        "How the host is reached.",
+        "How the host is reached. `none` is for a head that rpcctl cannot log in to.",
         "`ssh`; `local` for a host named localhost with no address, port or user",
     )
     ansible_host: str | None = _variable(

@@ -39,7 +39,12 @@ def save(survey: Survey, path: Path) -> None:
     hosts = {name: {"greeting": survey.greetings[name], "facts": facts[name]} for name in facts}
     if path.exists() and '"llama_model"' not in read_text(path)[:200]:
         raise BadInput(f"{path} exists, and is not a file of facts.", "Name another file.")
-    document = {"format": FORMAT, "llama_model": survey.cluster.settings.llama_model, "hosts": hosts}
+    document = {
+        "format": FORMAT,
+        "llama_model": survey.cluster.settings.llama_model,
+        "hosts": hosts,
+        "externals": survey.externals,
+    }
     path.write_text(json.dumps(document, indent=1))
 
 
@@ -105,4 +110,5 @@ def read(cluster: Cluster, path: Path) -> Survey:
         cluster,
         {name: each["greeting"] for name, each in hosts.items()},
         {name: each["facts"] for name, each in hosts.items()},
+        externals=document["externals"],
     )

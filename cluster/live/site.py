@@ -51,7 +51,8 @@ class Site:
 
     @property
     def head(self) -> Session:
-        return self.fleet[self.cluster.head]
+        """The head's host, or the worker's that stands in for one that rpcctl cannot log in to."""
+        return self.fleet[self.cluster.anchor]
 
     @property
     def deployment(self) -> Deployment | None:
@@ -183,7 +184,11 @@ def open_to_change(
     ]
     staying = {(host.name, host.login) for host in cluster.hosts.values()}
     site.leftovers = list(
-        {(host.name, host.login): host for host in earlier if (host.name, host.login) not in staying}.values()
+        {
+            (host.name, host.login): host
+            for host in earlier
+            if (host.name, host.login) not in staying and host.is_managed
+        }.values()
     )
     site.elsewhere = before.elsewhere - cluster.hosts.keys()
     return site
@@ -209,13 +214,14 @@ def _id_without_head(fleet: Fleet, cluster: Cluster) -> str:
 def open_running(fleet: Fleet, target: Cluster | registry.Known, command: str | None = None) -> Site:
     """The cluster as it runs, whatever has become of its inventory. Any host may be unreachable."""
     cluster = target if isinstance(target, Cluster) else Cluster.restore(target["inventory"])
-    head = fleet.connect(cluster.hosts.values()).results.get(cluster.head.name)
+    greetings = fleet.connect(cluster.hosts.values()).results
+    head = greetings.get(cluster.head.name)
     if isinstance(target, Cluster):
         site = Site(fleet, id_of(cluster, head) if head else _id_without_head(fleet, cluster), cluster)
     else:
         site = Site(
             fleet, target["id"], cluster, leftovers=[Host.restore(*stored) for stored in target["leftovers"]]
         )
-    if head:
+    if cluster.anchor.name in greetings:
         site.read(command)
     return site.as_recorded()

@@ -10,7 +10,7 @@ from cluster.agent.records import HEAD, Program
 from cluster.errors import Failure, Problem
 from cluster.hosts.fleet import Fleet, Outcomes
 from cluster.inventory.model import Cluster, Host
-from cluster.live import figures
+from cluster.live import clients, figures
 from cluster.live.drift import Drift, drift
 from cluster.live.registry import Known
 from cluster.live.site import Site, open_running
@@ -55,6 +55,7 @@ class Status(TypedDict):
     processes: list[figures.ProcessStatus]
     gpus: list[figures.GpuStatus]
     tokens_per_second: figures.Speed
+    clients: list[clients.Client]  # where the head is someone else's
     drift: list[Drift] | None
     skipped: list[str]
     unreachable: list[str]
@@ -68,7 +69,7 @@ def look(site: Site) -> Outcomes[Observation]:
 def assess(site: Site, seen: dict[str, Observation]) -> tuple[Health, dict[str, Observation]] | None:
     """Judge the deployment, looking again where one look cannot tell. None if there is no deployment."""
     deployment = site.deployment
-    if not site.ledger or not deployment or deployment["head"] not in seen:
+    if not site.ledger or not deployment or site.cluster.anchor.name not in seen:
         return None
     health = judging.judge(site.ledger, deployment, seen)
     if "detached" in health.states.values():
@@ -77,7 +78,7 @@ def assess(site: Site, seen: dict[str, Observation]) -> tuple[Health, dict[str, 
         seen = look(site).results
         health = judging.judge(site.ledger, deployment, seen)
     first, began, pause = seen, time.monotonic(), 0.05
-    while health.state == "healthy" and seen[deployment["head"]]["api"] == "busy":
+    while health.state == "healthy" and any(each["api"] == "busy" for each in seen.values()):
         if judging.advances(first, seen, deployment):
             break
         if time.monotonic() - began > STUCK_SECONDS:
@@ -110,7 +111,7 @@ def _device(placement: Placement, health: Health, seen: dict[str, Observation]) 
         "host": host,
         "device": placement["device"],
         "endpoint": placement["endpoint"],
-        "state": health.states[host, name],
+        "state": health.states.get((host, name), "external"),
         "layers": placement["layers"],
         "first_layer": placement["first_layer"],
         "output": placement["output"],
@@ -132,6 +133,7 @@ def _blank(site: Site) -> Status:
         processes=[],
         gpus=[],
         tokens_per_second={"prompt": None, "generation": None},
+        clients=[],
         drift=None,
         skipped=site.ledger["skipped"] if site.ledger else [],
         unreachable=[],
@@ -148,8 +150,8 @@ def describe(site: Site, deployment: Deployment, health: Health, seen: dict[str,
     status["workers"] = [device for device in devices if device["endpoint"]]
     status["head"] = {
         "host": host,
-        "url": url_of(site.cluster.head, head_program(deployment)),
-        "state": health.states[host, HEAD],
+        "url": None if deployment["foreign_head"] else url_of(site.cluster.head, head_program(deployment)),
+        "state": health.states.get((host, HEAD), "external"),
         "pid": _pid(seen, host, HEAD),
         "busy": host in seen and seen[host]["api"] == "busy",
         "devices": [device for device in devices if not device["endpoint"]],
@@ -179,7 +181,7 @@ def _without_ledger(site: Site, seen: dict[str, Observation]) -> Status:
                     pid=process["pid"],
                 )
             )
-    if site.cluster.head.name not in seen:
+    if site.cluster.anchor.name not in seen:
         status["state"], status["head"]["state"] = "degraded", "unreachable"
     elif running := [
         host for host in seen if any(_pid(seen, host, name) for name in seen[host]["processes"])
@@ -208,14 +210,14 @@ def examine(site: Site, probe: bool = False) -> Status:
         status = _without_ledger(site, looked.results)
     else:
         status = describe(site, site.deployment, *assessed)
-        if probe and status["state"] in judging.GOOD:
+        if probe and not site.deployment["foreign_head"] and status["state"] in judging.GOOD:
             _probe(site, site.deployment, status)
     status["problems"] += looked.problems
     status["unreachable"] = list(looked.failures)
     left = "It has left the cluster, and may still run workers."
     fix = "The next `up` or `down` tries again to stop them."
     status["problems"] += [Problem(left, fix, host.name) for host in site.leftovers if site.deployment]
-    may_be_changing = status["state"] not in judging.GOOD and site.cluster.head.name in looked.results
+    may_be_changing = status["state"] not in judging.GOOD and site.cluster.anchor.name in looked.results
     if may_be_changing and (changer := site.head.call(ledger.lock_holder, site.id)):
         status["state"], status["problems"] = (
             "starting",
@@ -232,6 +234,13 @@ def survey(fleet: Fleet, target: Cluster | Known, probe: bool = False) -> Status
         reachable = site.cluster.hosts.keys() - status["unreachable"]
         status["gpus"], status["notes"] = figures.gpus(site, site.deployment, reachable)
         status["drift"] = drift(site, target)
+        if site.deployment["foreign_head"]:
+            status["clients"] = clients.clients(site)
+            status["head"]["state"], remarks = clients.verdict(status["clients"])
+            # A head that leaves a worker out serves from the wrong memory, and says nothing.
+            is_wrong = status["head"]["state"] == "partly attached"
+            status["problems" if is_wrong else "notes"] += remarks
+            status["state"] = "degraded" if is_wrong else status["state"]
         if status["head"]["pid"]:
             status["tokens_per_second"] = figures.speed(site)
     return status

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 HEAD_NAMES = ("llama-server",)
+LOCALAI_WORKER = "llama-cpp-rpc-server"
 # Newest first: a rebuild leaves the binary with the old name lying beside the new one.
-WORKER_NAMES = ("ggml-rpc-server", "rpc-server", "llama-cpp-rpc-server", "llama-rpc-server")
+WORKER_NAMES = ("ggml-rpc-server", "rpc-server", LOCALAI_WORKER, "llama-rpc-server")
 
 # Backends that help the CPU. They hold no layers, and each takes one of the scheduler's places.
 ACCELERATORS = ("BLAS", "AMX", "ZenDNN", "zDNN")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 import struct
 
-HELLO = 14
+DEVICE_MEMORY, HELLO, DEVICE_COUNT = 11, 14, 15
 # Protocol 4 added 24 bytes of capabilities. A worker hangs up on the size that it does not expect.
 HELLO_SIZES = (24, 0)
 LONGEST_MESSAGE = 256
@@ -13,6 +13,10 @@ LONGEST_MESSAGE = 256
 
 class NotAWorker(OSError):
     """The peer hung up, or said something that no worker says."""
+
+
+class Silent(NotAWorker):
+    """The peer took the connection and said nothing, as a worker does that has a client."""
 
 
 def _receive(connection: socket.socket, size: int) -> bytes:
@@ -49,9 +53,18 @@ def greet(address: str, port: int, timeout: float) -> tuple[socket.socket, list[
             pass
         except socket.timeout:
             connection.close()
-            raise NotAWorker("it accepts the connection and says nothing") from None
+            raise Silent("it accepts the connection and says nothing") from None
         connection.close()
     raise NotAWorker("it does not answer as a llama.cpp worker")
+
+
+def device_memory(connection: socket.socket, protocol: list[int], most: int) -> list[list[int]]:
+    """Free and total bytes of each device. Before protocol 3 there is one, which has no number."""
+    count = struct.unpack("<I", request(connection, DEVICE_COUNT))[0] if protocol[0] >= 3 else 1
+    if not 0 < count <= most:
+        raise NotAWorker(f"it claims {count} devices")
+    numbers = [struct.pack("<I", index) for index in range(count)] if protocol[0] >= 3 else [b""]
+    return [list(struct.unpack("<QQ", request(connection, DEVICE_MEMORY, number))) for number in numbers]
 
 
 def offer(connection: socket.socket, major: int, minor: int) -> bool:

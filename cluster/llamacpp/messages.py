@@ -102,3 +102,9 @@ def excerpt(log: str, most: int = 6) -> str:
         at for at, line in enumerate(lines) if at >= len(lines) - 20 and _ALARM.search(line)
     ]
     return "\n".join(lines[telling[0] :][:most] if telling else lines[-most:])
+
+
+WINDOWS_WORKER = (
+    "Give that host rpc_external: [50052], and start its worker there in PowerShell, with its own address:\n"
+    "  .\\ggml-rpc-server.exe -H ADDRESS -p 50052"
+)

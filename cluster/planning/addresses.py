@@ -100,6 +100,8 @@ def _base_port(survey: Survey, host: Host) -> int:
 
 def check_api_port(survey: Survey) -> None:
     head, error = survey.cluster.head, survey.head["port_error"]
+    if not error:
+        return
     address, port = head.settings.llama_host, head.settings.llama_port
     ours = survey.living(head.name).get(HEAD)
     if error == "EADDRNOTAVAIL":
@@ -109,7 +111,7 @@ def check_api_port(survey: Survey) -> None:
     before = survey.ledger and survey.ledger["deployment"]
     is_hidden = before and (before["head"] != head.name or survey.seen[head.name]["damaged"])
     may_be_ours = before and is_hidden and head_program(before)["port"] == port
-    if error and not may_be_ours and not (ours and ours["program"]["port"] == port and is_listening(ours)):
+    if not may_be_ours and not (ours and ours["program"]["port"] == port and is_listening(ours)):
         what = f"The API's port {port} " + (
             "is taken by another program." if error == "EADDRINUSE" else "needs root."
         )

@@ -33,7 +33,7 @@ def _needs(model: Model, shares: list[Share], blocks: int) -> dict[Host, int]:
     needs: dict[Host, int] = {}
     at = blocks - sum(share.layers for share in shares)
     for share in shares:
-        if not share.device.is_local:
+        if not share.device.is_local and not share.device.endpoint:
             needs[share.device.host] = needs.get(share.device.host, 0) + sum(
                 by_slot[at : at + share.layers + share.output]
             )
@@ -43,7 +43,14 @@ def _needs(model: Model, shares: list[Share], blocks: int) -> dict[Host, int]:
 
 def choose(survey: Survey, shares: list[Share], blocks: int) -> dict[str, int]:
     """The hosts that cache, each with the bytes that it will hold."""
-    chosen = {}
+    chosen: dict[str, int] = {}
+    if survey.cluster.settings.rpcctl_workers_only:
+        if host := next((host for host in survey.cluster.workers if host.settings.rpc_cache), None):
+            fix = f"Leave rpc_cache out{host.where('rpc_cache')}."
+            raise Refusal(
+                "The tensor cache is safe only where rpcctl sees each load, so not with --workers-only.", fix
+            )
+        return chosen
     for host, needed in _needs(survey.head["model"], shares, blocks).items():
         facts, build, wanted = survey.facts[host.name], survey.worker_build(host), host.settings.rpc_cache
         room = min(facts["cache_room"], limit_of(host, facts["cache_room"]))

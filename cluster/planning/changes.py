@@ -21,7 +21,8 @@ def changes(
     target: Deployment, seen: dict[str, Observation], health: Health | None = None, everything: bool = False
 ) -> Changes:
     found: Changes = {}
-    programs = [*workers(target), *tunnels(target), (target["head"], head_program(target))]
+    programs = [*workers(target), *tunnels(target)]
+    programs += [] if target["foreign_head"] else [(target["head"], head_program(target))]
     faulty = {
         key
         for key, state in (health.states if health else {}).items()
@@ -30,7 +31,7 @@ def changes(
     for host, program in programs:
         key = host, program["name"]
         # A head cannot take up a worker again, so it follows any of them.
-        is_forced = everything or key in faulty or (program["name"] == HEAD and bool(found))
+        is_forced = everything or key in faulty or (program["name"] == HEAD and bool(found or faulty))
         if change := _change(program, seen.get(host)) or ("restart" if is_forced else None):
             found[key] = change
     wanted = {(host, program["name"]) for host, program in programs}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
+from cluster.agent.external import External
 from cluster.agent.records import HEAD, TUNNEL, WORKER, Program
 from cluster.inventory.model import Snapshot
 
@@ -45,6 +46,8 @@ class Deployment(TypedDict):
     companions: int  # bytes
     placements: list[Placement]
     programs: dict[str, list[Program]]
+    foreign_head: Program | None  # what someone else is to run, where rpcctl starts only the workers
+    externals: dict[str, list[External]]  # as they were found while they were free
 
 
 class Provided(TypedDict):
@@ -87,7 +90,9 @@ class History(TypedDict):
 
 
 def head_program(deployment: Deployment) -> Program:
-    return next(each for each in deployment["programs"][deployment["head"]] if each["name"] == HEAD)
+    return deployment["foreign_head"] or next(
+        each for each in deployment["programs"][deployment["head"]] if each["name"] == HEAD
+    )
 
 
 def workers(deployment: Deployment) -> Iterator[tuple[str, Program]]:
@@ -107,4 +112,4 @@ def tunnels(deployment: Deployment) -> Iterator[tuple[str, Program]]:
 
 
 def endpoints(deployment: Deployment) -> list[str]:
-    return [endpoint_of(program) for _, program in workers(deployment)]
+    return list(dict.fromkeys(each["endpoint"] for each in deployment["placements"] if each["endpoint"]))

@@ -24,6 +24,8 @@ class Device:
     uuid: str | None = None
     is_local: bool = False  # the head uses it directly
     pool: str | None = None  # the machine whose RAM it draws on
+    endpoint: str | None = None  # an external worker's
+    position: int = 0  # among the devices of that worker
     pool_size: int = 0
     sharers: int = 1
     exactly: int | None = None  # blocks, from rpc_layers
@@ -147,13 +149,36 @@ def _one_each(host: Host, variable: str, devices: list[Device]) -> list[Any]:
     return values if len(values) == len(devices) else values[:1] * len(devices)
 
 
-def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
+def _external(survey: Survey, host: Host) -> list[Device]:
+    found: list[Device] = []
+    for worker in survey.externals[host.name]:
+        for position, (free, total) in enumerate(worker["memory"]):
+            # The protocol tells no kind, but only ggml's CPU device calls all of its memory free.
+            name = "CPU" if free == total else f"GPU{len(found)}"
+            found.append(
+                Device(
+                    host,
+                    name,
+                    len(found),
+                    worker["endpoint"],
+                    total,
+                    min(free, total),
+                    endpoint=worker["endpoint"],
+                    position=position,
+                )
+            )
+    wanted = host.settings.rpc_devices
+    return [each for each in found if wanted != "none" and (wanted == "auto" or str(each.index) in wanted)]
+
+
+def _own(survey: Survey, host: Host) -> list[Device]:
     facts, is_head = survey.facts[host.name], host is survey.cluster.head
     gpus: list[Device] = []
     if host.settings.rpc_devices != "none":
         build = survey.head_build if is_head else survey.worker_build(host)
         gpus = _listed_gpus(survey, host, build, is_head)
-        _check_usable(host, build, facts, gpus)
+        if not (is_head and survey.cluster.settings.rpcctl_workers_only):
+            _check_usable(host, build, facts, gpus)
         gpus = _choose(host, gpus)
     wanted, ram = host.settings.rpc_cpu_workers, ram_of(survey, host)
     workers = (
@@ -164,10 +189,15 @@ def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
         for index in range(workers)
     ]
 
-    devices, sharers = [], sum(each.pool is not None for each in gpus + cpus)
+    return gpus + cpus
+
+
+def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
+    found, ram = (_external if host.settings.rpc_external else _own)(survey, host), ram_of(survey, host)
+    devices, sharers = [], sum(each.pool is not None for each in found)
     for device, blocks, amount in zip(
-        gpus + cpus,
-        *(_one_each(host, name, gpus + cpus) for name in ("rpc_layers", "rpc_memory")),
+        found,
+        *(_one_each(host, name, found) for name in ("rpc_layers", "rpc_memory")),
         strict=True,
     ):
         ceiling = (
@@ -184,7 +214,11 @@ def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
                 exactly=blocks,
             )
         )
-    return sorted(devices, key=lambda each: (each.is_gpu, each.backend, each.index))
+    return (
+        devices
+        if host.settings.rpc_external
+        else sorted(devices, key=lambda each: (each.is_gpu, each.backend, each.index))
+    )
 
 
 def _check_distinct(survey: Survey, devices: list[Device]) -> None:

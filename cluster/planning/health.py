@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from cluster.agent.observe import Observation, Process, is_listening
 from cluster.agent.records import HEAD, TUNNEL, WORKER, Program
 from cluster.errors import Problem
-from cluster.planning.deployment import Deployment, Ledger, endpoint_of, head_program, tunnels, workers
+from cluster.planning.deployment import (
+    Deployment,
+    Ledger,
+    Placement,
+    endpoint_of,
+    endpoints,
+    head_program,
+    tunnels,
+    workers,
+)
 
 REPAIR = "Run `rpcctl up` with its inventory, or `rpcctl restart`, to repair it."
 # A request counts as advancing while some process uses this share of a core, or any byte moves.
@@ -112,6 +121,20 @@ def _judge_link(health: Health, host: str, worker: Process, head: Process | None
         health.fault(host, name, "cut off", f"{title(program)} no longer answers the head's packets.", fix)
 
 
+def _judge_external(health: Health, placement: Placement, head: Process | None, api: str | None) -> None:
+    """Only the head's end can be seen, and a worker in use is never dialled."""
+    key, endpoint = (placement["host"], str(placement["worker"])), str(placement["endpoint"])
+    if head is None or api not in ("ready", "busy"):
+        health.states[key] = "external"
+    elif min(_links(head, "peer", endpoint), default=UNANSWERED_RETRANSMITS) >= UNANSWERED_RETRANSMITS:
+        fix = "rpcctl does not start it. See that it runs, and then run `rpcctl up`."
+        health.fault(
+            *key, "detached", f"The external worker at {endpoint} has lost its connection with the head.", fix
+        )
+    else:
+        health.states[key] = "healthy"
+
+
 def _is_proven(ledger: Ledger, running: dict[tuple[str, str], Process]) -> bool:
     proof = ledger["proof"]
     if not proof or proof["deployment"] != ledger["deployment"]:
@@ -124,13 +147,20 @@ def _is_proven(ledger: Ledger, running: dict[tuple[str, str], Process]) -> bool:
 def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) -> Health:
     """`seen` lacks the hosts that could not be asked."""
     health, head_host = Health("degraded"), deployment["head"]
-    head = _judge_process(health, head_host, head_program(deployment), seen.get(head_host))
+    head = (
+        None
+        if deployment["foreign_head"]
+        else _judge_process(health, head_host, head_program(deployment), seen.get(head_host))
+    )
     api = seen[head_host]["api"] if head else None
     running = {(head_host, HEAD): head} if head else {}
     for host, program in workers(deployment):
         if worker := _judge_process(health, host, program, seen.get(host)):
             running[host, program["name"]] = worker
             _judge_link(health, host, worker, head, api)
+    for each in deployment["placements"]:
+        if each["host"] in deployment["externals"]:
+            _judge_external(health, each, head, api)
     for host, program in tunnels(deployment):
         if tunnel := _judge_process(health, host, program, seen.get(host)):
             running[host, program["name"]] = tunnel
@@ -156,14 +186,14 @@ def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) 
         health.problems.append(
             Problem("It has not been proven: `rpcctl up` did not finish.", REPAIR, head_host)
         )
-    elif set(health.states.values()) == {"dead"}:
+    elif set(health.states.values()) - {"external"} == {"dead"}:
         health.state = "down"
     return health
 
 
 def advances(before: dict[str, Observation], after: dict[str, Observation], deployment: Deployment) -> bool:
     """Whether a request in hand has got anywhere between two looks."""
-    remote = {endpoint_of(program) for _, program in workers(deployment)}
+    remote = endpoints(deployment)
 
     def traffic(process: Process) -> list[tuple[int, int]]:
         return [(each["sent"], each["received"]) for each in process["sockets"] if each["peer"] in remote]

@@ -150,7 +150,7 @@ class Chooser:
                 "which is slower."
             )
             warnings.append(Problem(what, "Add a device, or lower llama_ctx_size."))
-        if caveat := self.budget.footprint(context).caveat:
+        if (caveat := self.budget.footprint(context).caveat) and self.shape.model["paths"][0]:
             warnings.append(Problem(f"The memory estimate is rough. {caveat}"))
         return fit, warnings
 

@@ -56,6 +56,22 @@ def _workers(
     return served
 
 
+def _rpc_names(survey: Survey, remote: list[Device], dials: dict[str, str]) -> dict[str, str]:
+    """The head numbers every device of every endpoint, even one that an external worker offers unasked."""
+    offered = {
+        each["endpoint"]: len(each["memory"]) for answers in survey.externals.values() for each in answers
+    }
+    names, first = {}, 0
+    for endpoint in dict.fromkeys(dials.values()):
+        group = [device for device in remote if dials[device.id] == endpoint]
+        for at, device in enumerate(group):
+            names[device.id] = dialect.rpc_device_name(
+                survey.head_build, first + (device.position if device.endpoint else at), endpoint
+            )
+        first += offered.get(endpoint, len(group))
+    return names
+
+
 def _placement(
     budget: Budget, share: Share, first: int, context: int, name: str, worker: Program | None
 ) -> Placement:
@@ -66,8 +82,10 @@ def _placement(
         "host": device.host.name,
         "device": device.name,
         "name": name,
-        "worker": worker and worker["name"],
-        "endpoint": worker and endpoint_of(worker),
+        "worker": f"external-{device.endpoint.rpartition(':')[2]}"
+        if device.endpoint
+        else worker and worker["name"],
+        "endpoint": device.endpoint or (worker and endpoint_of(worker)),
         "first_layer": first,
         "layers": share.layers,
         "output": share.output,
@@ -90,12 +108,11 @@ def lay_out(
     head, blocks = survey.cluster.head.name, len(needs.weights) - 1
     local = [share.device for share in shares if share.device.is_local]
     local = [companion, *local] if companion and companion not in local else local
-    served = _workers(
-        survey, templates, [share.device for share in shares if not share.device.is_local], choices
-    )
+    remote = [share.device for share in shares if not share.device.is_local]
+    served = _workers(survey, templates, [device for device in remote if not device.endpoint], choices)
+    dials = {device.id: device.endpoint or endpoint_of(served[device.id]) for device in remote}
     names = dict(zip((device.id for device in local), programs.pin(local, True)[1], strict=True))
-    for index, (device_id, program) in enumerate(served.items()):
-        names[device_id] = dialect.rpc_device_name(survey.head_build, index, endpoint_of(program))
+    names |= _rpc_names(survey, remote, dials)
 
     placements: list[Placement] = []
     by_host: dict[str, list[Program]] = {head: []}
@@ -110,7 +127,9 @@ def lay_out(
         if own and own[0]["is_tunnelled"]:
             by_host[head].append(tunnels.tunnel_program(survey, survey.cluster.hosts[name], own))
     extras = programs.Extras(names[companion.id] if companion else "none", choices["prompt_cache"])
-    by_host[head].append(programs.head_program(survey, templates.head, placements, local, context, extras))
+    command = programs.head_program(survey, templates.head, placements, local, context, extras)
+    is_foreign = survey.cluster.settings.rpcctl_workers_only
+    by_host[head] += [] if is_foreign else [command]
     output_on_cpu = 0 if any(share.output for share in shares) else needs.on_cpu[-1]
     return {
         "basis": basis,
@@ -124,4 +143,6 @@ def lay_out(
         "companions": sum(budget.companions(context)),
         "placements": placements,
         "programs": by_host,
+        "foreign_head": command if is_foreign else None,
+        "externals": survey.externals,
     }

@@ -48,7 +48,15 @@ def _row(survey: Survey, host: str, role: str, build: Build, devices: list[Devic
 def rows(survey: Survey, devices: list[Device]) -> list[Row]:
     """The head first, then each host that would run a worker."""
     local = [device for device in devices if device.is_local]
-    found = [_row(survey, survey.cluster.head.name, "head", survey.head_build, local)]
+    found = [
+        _row(
+            survey,
+            survey.cluster.head.name,
+            "head (assumed)" if survey.cluster.settings.rpcctl_workers_only else "head",
+            survey.head_build,
+            local,
+        )
+    ]
     remote: dict[str, list[Device]] = {}
     for device in devices:
         if not device.is_local:
@@ -98,10 +106,11 @@ def check(survey: Survey, found: list[Row]) -> list[Problem]:
     same_build = (
         f"{NOTHING_STARTED} Put the head's build on every host, and check that llama_dir points at it."
     )
+    whose = f"{workers[0]['host']}'s" if survey.cluster.settings.rpcctl_workers_only else "the head's"
     if odd := _odd_protocols(head, workers):
         paths = "".join(f"\n{row['host']} runs {row['path']}" for row in odd[:5])
         raise Refusal(
-            f"Another RPC protocol than the head's is on {_names(odd)}.",
+            f"Another RPC protocol than {whose} is on {_names(odd)}.",
             same_build,
             detail=table(found) + paths,
         )

@@ -50,7 +50,16 @@ def _basis(survey: Survey, devices: list[Device]) -> str:
             sorted(
                 item
                 for item in given.items()
-                if not item[0].startswith(("rpcctl_", "rpc_parity", "rpc_allow"))
+                if not item[0].startswith(
+                    (
+                        "rpcctl_cluster",
+                        "rpcctl_stall",
+                        "rpcctl_restart",
+                        "rpcctl_verify",
+                        "rpc_parity",
+                        "rpc_allow",
+                    )
+                )
             ),
         ]
         marks.append(build and build["fingerprint"])

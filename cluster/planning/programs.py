@@ -48,7 +48,7 @@ def _check_rendered(
     """A template may add to the command. It may not change what the checks were about."""
     for flag, value in planned.items():
         names = next(names for names in table if flag in names)
-        if flags.values(argv, names) != ([str(value)] if value != "" else []):
+        if flags.values(argv, names) not in ([[str(value)]] if value != "" else [[], [""]]):
             what = f"{template.name} must give {flag} once, as planned: {value or 'not at all'}."
             raise BadInput(what, "Start again from the template that rpcctl ships.")
 
@@ -68,7 +68,7 @@ def worker_program(
     env, names = pin(devices, any(device["name"].startswith("CUDA") for device in build["devices"]))
     argv = template.command(
         {
-            "binary": build["path"],
+            "binary": build["command"],
             "host": host.name,
             "address": address,
             "port": port,
@@ -79,7 +79,7 @@ def worker_program(
         }
     )
     _check_rendered(template, argv, flags.WORKER, {"-H": address, "-p": port, "-d": ",".join(names)})
-    env = host.settings.rpc_env | env
+    env = host.settings.rpc_env | build["env"] | env
     if is_caching:
         # A folder each: one worker must not read what another is still writing.
         env["LLAMA_CACHE"] = f"{survey.facts[host.name]['cache_folder']}/{name}"

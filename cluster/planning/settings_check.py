@@ -5,11 +5,39 @@ from collections.abc import Iterator
 from cluster.errors import BadInput, Problem
 from cluster.inventory.model import Cluster, Host
 from cluster.llamacpp import flags
+from cluster.llamacpp.messages import WINDOWS_WORKER
 
 
 def _conflicts(host: Host, variable: str, found: Iterator[tuple[str, str]]) -> Iterator[Problem]:
     for word, advice in found:
         yield Problem(f"{variable} cannot have {word}{host.where(variable)}.", advice)
+
+
+def _roles(cluster: Cluster) -> Iterator[Problem]:
+    head, given = cluster.head, cluster.settings
+    for host in cluster.workers:
+        if not host.is_managed and not host.settings.rpc_external and host is not head:
+            yield Problem(
+                f"rpcctl cannot start workers without SSH, or on Windows{host.where()}.",
+                WINDOWS_WORKER,
+                host.name,
+            )
+    if given.rpc_external:
+        yield Problem(
+            f"rpc_external is for workers' hosts, and this is the head{head.where('rpc_external')}.",
+            "List that worker under another name.",
+            head.name,
+        )
+    elif not head.is_managed and not given.rpcctl_workers_only:
+        yield Problem(
+            "rpcctl cannot log in to the head, and so cannot start it.", "Pass --workers-only.", head.name
+        )
+    elif not head.is_managed and given.rpc_transport == "ssh":
+        yield Problem(
+            "rpc_transport: ssh needs a login on the head, where the tunnels run.", "Use tcp.", head.name
+        )
+    if given.rpcctl_workers_only and not any(host.is_managed for host in cluster.workers):
+        yield Problem("--workers-only has no worker to start.", "Add a host that rpcctl can log in to.")
 
 
 def check_settings(cluster: Cluster) -> None:
@@ -21,7 +49,8 @@ def check_settings(cluster: Cluster) -> None:
     for host in cluster.workers:
         problems += _conflicts(host, "rpc_args", flags.conflicts(flags.WORKER, host.settings.rpc_args))
         problems += _conflicts(host, "rpc_env", flags.conflicts(flags.WORKER, list(host.settings.rpc_env)))
-    if not given.llama_model:
+    problems += _roles(cluster)
+    if not given.llama_model and not given.rpcctl_workers_only:
         problems.append(
             Problem(
                 "There is no llama_model.", f"Give the path of a GGUF file there{head.where()}.", head.name

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cluster.agent.builds import Build, HeadBuild
+from cluster.agent.external import External
 from cluster.agent.facts import Facts, HeadFacts
 from cluster.agent.identity import Greeting
 from cluster.agent.observe import Observation, Process
@@ -20,6 +21,7 @@ class Survey:
     facts: dict[str, Facts]
     seen: dict[str, Observation] = field(default_factory=dict)
     ledger: Ledger | None = None
+    externals: dict[str, list[External]] = field(default_factory=dict)
 
     @property
     def head(self) -> HeadFacts:

@@ -52,7 +52,7 @@ def assign_dials(
 
 
 def tunnel_program(survey: Survey, host: Host, served: list[Program]) -> Program:
-    greeting, ssh = survey.greetings[host.name], survey.head["ssh"]
+    greeting, ssh = survey.greetings[host.name], survey.facts[survey.cluster.head.name]["ssh"]
     if not ssh:
         raise Failure(
             "rpc_transport: ssh needs `ssh` on the head.",

@@ -132,7 +132,7 @@ def up(fleet: Fleet, cluster: Cluster, options: Options) -> UpResult:
 def restart(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> UpResult:
     """Restart every process with the settings that the cluster was started with."""
     site = open_running(fleet, target)
-    fleet.connect([site.cluster.head]).checked()
+    fleet.connect([site.cluster.anchor]).checked()
     if not site.deployment:
         raise Failure(
             f"The cluster {site.cluster.name} is not running.", "Start it with `rpcctl up INVENTORY`."
@@ -151,7 +151,7 @@ def return_to(fleet: Fleet, site: Site, proof: Proof) -> UpResult:
 def rollback(fleet: Fleet, target: Cluster | registry.Known) -> UpResult:
     """From a proven cluster, go to the one before it. From any other state, to the last proven."""
     site = open_running(fleet, target)
-    fleet.connect([site.cluster.head]).checked()
+    fleet.connect([site.cluster.anchor]).checked()
     history = site.history()
     proof = (
         history and history["previous" if site.deployment == history["latest"]["deployment"] else "latest"]

@@ -73,7 +73,7 @@ class Installer:
                 item,
                 file.sha256,
                 host.settings.rpc_env,
-                host is site.cluster.head,
+                host is site.cluster.head and not host.settings.rpcctl_workers_only,
             )
 
         self.provided["folders"] |= site.each(list(packages), install).checked()
@@ -83,7 +83,10 @@ class Installer:
         hosts = [
             host
             for host in site.cluster.hosts.values()
-            if host.settings.llama_version and not host.settings.llama_dir
+            if host.settings.llama_version
+            and not host.settings.llama_dir
+            and host.is_managed
+            and (host in site.cluster.workers or not host.settings.rpcctl_workers_only)
         ]
         resolved = {
             text: versions.resolve(text, progress)
@@ -126,7 +129,7 @@ class Installer:
 
     def model(self) -> None:
         head, progress = self.site.cluster.head, self.site.fleet.progress
-        reference = head.settings.llama_model or ""
+        reference = (head.is_managed and head.settings.llama_model) or ""
         if reference.startswith("hf:"):
             found = hub.resolve(reference, progress)
         elif reference.startswith(ON_CONTROLLER):

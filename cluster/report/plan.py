@@ -80,12 +80,13 @@ def _changes(result: Preview) -> list[str]:
 
 def _show(console: Console, result: Preview) -> None:
     target = result.plan.deployment
-    name = os.path.basename(target["model"])
+    name = os.path.basename(target["model"]) or "No model, so layers are hundredths"
     console.print(plain(f"{name}: {target['blocks']} blocks, context {target['context']}\n", "bold"))
     _show_devices(console, result)
     console.print(plain("\n".join(["", *_notes(result), "", parity.table(result.plan.builds)])))
     for host, programs in reversed(target["programs"].items()):
-        console.print(plain(f"\nOn {host}:", "dim"))
+        if programs:
+            console.print(plain(f"\nOn {host}:", "dim"))
         for program in programs:
             pins = [
                 f"{key}={shlex.quote(value)}"

@@ -12,6 +12,7 @@ from cluster.errors import Failure
 from cluster.live.status import DeviceStatus, Status, worst
 from cluster.report.figures import show_figures, show_notes
 from cluster.report.terminal import Terminal, plain, print_json, print_problems, state_text, table
+from cluster.units import size
 
 
 def layer_range(first: int | None, layers: int | None, output: bool | None) -> str:
@@ -46,6 +47,11 @@ def show_status(console: Console, status: Status, in_full: bool = False) -> None
         state = state_text(head["state"]) + (", busy" if head["busy"] and head["state"] == "healthy" else "")
         rows.add_row(plain(head["host"]), "head", plain(head["url"] or "?"), "", state)
         console.print(rows)
+    for each in status["clients"]:
+        if each["attached"]:
+            console.print(
+                plain(f"{each['host']}/{each['worker']} holds {size(each['holds'])} for {each['attached']}.")
+            )
     if in_full:
         show_figures(console, status)
         show_notes(console, status)

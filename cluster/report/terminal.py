@@ -22,6 +22,9 @@ from cluster.progress import Progress
 
 STATE_STYLES = {
     "healthy": "green",
+    "attached": "green",
+    "external": "cyan",
+    "absent": "yellow",
     "sleeping": "cyan",
     "starting": "yellow",
     "idle": "yellow",

@@ -31,6 +31,11 @@ def _tunnel(head: Host, port: int | None) -> str:
 
 def _how_to_use(result: UpResult) -> list[str]:
     head, url = result.cluster.head, str(result.status["head"]["url"])
+    if result.plan.deployment["foreign_head"]:
+        return [
+            "The workers are free for your head. For its settings:",
+            "  rpcctl export --for localai    (or koboldcpp, sh, powershell, llama-swap)",
+        ]
     lines = [f"The API is at {url}"]
     if not head.is_local and is_loopback(head.settings.llama_host):
         lines = [
@@ -58,7 +63,7 @@ def _show(console: Console, result: UpResult) -> None:
         f"{count(number, 'process', 'processes')} {PAST[change]}" for change, number in done.items()
     )
     lines.append(f"{summary or 'Nothing changed'}.")
-    if result.answer is not None:
+    if result.answer:
         lines += [f"Asked: {QUESTION}", f"Answer: {result.answer.strip().partition(chr(10))[0]}"]
     for line in (*lines, "", *_how_to_use(result)):
         console.print(plain(line), soft_wrap=line.startswith(" "))

@@ -31,6 +31,8 @@ def model(blocks=30, block_bytes=100 * MIB, **metadata):
 def build(devices, /, **own):
     usual = {
         "path": "/bin/program",
+        "command": ["/bin/program"],
+        "env": {},
         "files": [],
         "fingerprint": "f",
         "commit": "f5e6915",
@@ -88,7 +90,6 @@ def survey(machines, described=None, **settings):
             "model": described or model(),
             "draft": None,
             "projector": None,
-            "ssh": "/bin/ssh",
             "inputs": "i",
             "key_file": None,
             "port_error": None,
@@ -107,6 +108,7 @@ def survey(machines, described=None, **settings):
             "routes": {"10.0.0.1": address},
             "busy_ports": [],
             "link_mbit": 1000,
+            "ssh": "/bin/ssh",
             "tunnel_key": f"keys/{name}",
             "cache_folder": "/cache",
             "cache_room": 0,

@@ -70,3 +70,23 @@ def test_a_processs_own_sockets(system):
 def test_which_machine_this_is(now, is_same):
     then = {"place": "boot1 net1", "installation": ["id", "box", "ops"], "interfaces": ["10.0.0.2", "aa:bb"]}
     assert identity.same_machine(then, then | now) is is_same
+
+
+def test_where_the_table_of_sockets_is_hidden(tmp_path, monkeypatch):
+    (tmp_path / "self").symlink_to("/proc/self")
+    serve = "import socket;s=socket.create_server(('127.0.0.1',0));print(s.getsockname()[1],flush=True);"
+    serve += "c=s.accept();print(flush=True);input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", serve], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as child:
+        (tmp_path / str(child.pid)).symlink_to(f"/proc/{child.pid}")
+        monkeypatch.setattr(processes, "PROC", tmp_path)
+        where = "127.0.0.1", int(child.stdout.readline())
+        assert [each["state"] for each in sockets.sockets_of([child.pid], where)] == ["LISTEN"]
+        with socket.create_connection(where):
+            child.stdout.readline()
+            assert [each["state"] for each in sockets.sockets_of([child.pid], where)] == [
+                "LISTEN",
+                "ESTABLISHED",
+            ]
+        child.kill()

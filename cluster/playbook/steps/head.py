@@ -13,7 +13,7 @@ from cluster.llamacpp.output import Load
 from cluster.planning.deployment import Deployment, Proof, endpoints, head_program
 from cluster.playbook.evidence import blame
 from cluster.playbook.run import Run
-from cluster.playbook.steps import caches
+from cluster.playbook.steps import caches, foreign
 from cluster.playbook.steps.workers import living
 from cluster.units import MIB, size
 
@@ -36,10 +36,11 @@ def start_head(run: Run) -> None:
     site, target = run.site, run.target
     member = site.member(run.cluster.head)
     is_new = (target["head"], HEAD) in run.changes
-    if not is_new and run.seen[target["head"]]["api"] not in ("loading", None):
+    if target["foreign_head"] or (not is_new and run.seen[target["head"]]["api"] not in ("loading", None)):
         return
     run.announce()
     if is_new:
+        foreign.confirm_externals(run)
         caches.prepare(run)
     try:
         _load(run)
@@ -100,46 +101,51 @@ def misjudged(target: Deployment, load: Load) -> list[Problem]:
     ]
 
 
+def _generate(run: Run) -> tuple[str, dict[str, dict[str, int]]]:
+    """The answer, and each device's buffers."""
+    site, target, member = run.site, run.target, run.site.member(run.cluster.head)
+    run.progress.working("Generating a few tokens")
+    load = site.head.call(startup.read_load, member)
+    Failure.raise_any(misplaced(target, load))
+    for warning in misjudged(target, load):
+        run.progress.warn(warning)
+    try:
+        answer = site.head.call(
+            startup.generate, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
+        )
+    except Failure as failure:
+        kind = WrongAnswer if startup.MISCOMPUTES in str(failure) else Failure
+        raise kind.of(blame(site, target, failure).problems + caches.rot(run)) from None
+    if run.cluster.settings.rpcctl_verify and not run.options.restore:
+        from cluster.verify.run import verify_cluster
+
+        if wrong := verify_cluster(site):
+            raise WrongAnswer.of(wrong + caches.rot(run))
+    caches.seal(run)
+    return answer, load["buffers"]
+
+
 def prove(run: Run) -> None:
     """Check that every device holds its layers, and generate. A proven cluster is left in peace."""
-    site, target = run.site, run.target
-    member = site.member(run.cluster.head)
-    proof = site.proof
+    site, target, proof = run.site, run.target, run.site.proof
     if run.has_changed_hosts or not run.health or run.health.state not in ("healthy", "sleeping"):
         run.seen = status.look(site).checked()
-    head = run.seen[target["head"]]["processes"].get(HEAD)
-    if head and head["is_proving"]:
-        site.head.call(startup.await_proof, member)
+    if any(each["is_proving"] for seen in run.seen.values() for each in seen["processes"].values()):
+        site.head.call(startup.await_proof, site.member(run.cluster.head))
         run.seen = status.look(site).checked()
     tokens = {
         host: {name: each["token"] for name, each in seen["processes"].items()}
         for host, seen in run.seen.items()
         if seen["processes"]
     }
-    if not proof or proof["processes"] != tokens:
-        run.progress.working("Generating a few tokens")
-        run.announce()
-        load = site.head.call(startup.read_load, member)
-        Failure.raise_any(misplaced(target, load))
-        for warning in misjudged(target, load):
-            run.progress.warn(warning)
-        try:
-            answer = site.head.call(
-                startup.generate, member, endpoints(target), run.cluster.settings.rpcctl_stall_timeout
-            )
-        except Failure as failure:
-            kind = WrongAnswer if startup.MISCOMPUTES in str(failure) else Failure
-            raise kind.of(blame(site, target, failure).problems + caches.rot(run)) from None
-        if run.cluster.settings.rpcctl_verify and not run.options.restore:
-            from cluster.verify.run import verify_cluster
-
-            if wrong := verify_cluster(site):
-                raise WrongAnswer.of(wrong + caches.rot(run))
-        caches.seal(run)
-        buffers = load["buffers"]
-        run.seen = status.look(site).checked()
-    else:
+    if target["foreign_head"]:
+        answer, buffers = "", dict[str, dict[str, int]]()
+    elif proof and proof["processes"] == tokens:
         answer, buffers = proof["answer"], proof["buffers"]
+    else:
+        run.announce()
+        answer, buffers = _generate(run)
+        run.seen = status.look(site).checked()
     inventory = run.cluster.snapshot()
     site.write(
         target,

@@ -19,6 +19,7 @@ from cluster.planning.plan import make_plan
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
 from cluster.playbook.run import Run
+from cluster.playbook.steps import foreign
 from cluster.units import count
 
 
@@ -57,7 +58,7 @@ def question_for(run: Run, host: Host, head_addresses: list[str]) -> facts.Quest
         "address": given.llama_host,
         "port": given.llama_port,
     }
-    is_head = host is run.cluster.head
+    is_head = host is run.cluster.head and not given.rpcctl_workers_only
     return {
         "member": run.site.member(host),
         "folder": given.llama_dir or run.provided["folders"].get(host.name),
@@ -89,9 +90,9 @@ def gather_facts(run: Run) -> None:
     run.seen = {name: seen for name, (_, seen) in answers.items()}
     if assessed := status.assess(site, run.seen):
         run.health, run.seen = assessed[0], run.seen | assessed[1]
-    run.survey = Survey(
-        cluster, greetings, {name: found for name, (found, _) in answers.items()}, dict(run.seen), site.ledger
-    )
+    known, externals = {name: found for name, (found, _) in answers.items()}, foreign.gather_externals(run)
+    foreign.complete(run, known, externals)
+    run.survey = Survey(cluster, greetings, known, dict(run.seen), site.ledger, externals)
 
 
 def make(run: Run) -> None:

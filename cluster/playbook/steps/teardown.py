@@ -70,7 +70,7 @@ def stop_workers(run: Run) -> None:
         if site.leftovers:
             site.write(None, None)
 
-    site.each([run.cluster.head], close_ledger)
+    site.each([run.cluster.anchor], close_ledger)
     if site.leftovers:
         site.remember()
     else:
@@ -79,7 +79,7 @@ def stop_workers(run: Run) -> None:
 
 def purge(run: Run) -> None:
     """Remove the cluster's builds, models, caches and logs from every host that it has been on."""
-    site, head = run.site, run.cluster.head
+    site, head = run.site, run.cluster.anchor
     if site.leftovers:
         raise Failure("Nothing was purged, as something may still run.")
     history = site.each([head], lambda *_: site.history()).results.get(head.name)

@@ -25,7 +25,7 @@ PORT_RACES = 5
 def living(run: Run, host: str) -> dict[str, Program]:
     return {
         name: each["program"]
-        for name, each in run.seen[host]["processes"].items()
+        for name, each in (run.seen[host]["processes"] if host in run.seen else {}).items()
         if each["state"] != "ended"
     }
 
@@ -111,9 +111,19 @@ def _unreachable(run: Run, host: str, program: Program, failure: str) -> Problem
 
 def _greet(run: Run, chosen: list[tuple[str, Program]]) -> list[tuple[str, Program, str]]:
     """Shake hands from the head's host. Returns the workers that did not, each with why."""
-    answers = (
-        run.site.head.call(startup.reach, [endpoint_of(program) for _, program in chosen]) if chosen else {}
-    )
+
+    def reach(host: Host, session: Session, _: Member) -> dict[str, startup.Reached]:
+        return session.call(
+            startup.reach,
+            [endpoint_of(each) for owner, each in chosen if head.is_managed or owner == host.name],
+        )
+
+    # Where there is no login on the head, a firewall may admit nobody else, so each host greets its own.
+    head = run.cluster.head
+    askers = [head] if head.is_managed and chosen else [run.cluster.hosts[name] for name in dict(chosen)]
+    answers = {
+        key: each for found in run.site.each(askers, reach).checked().values() for key, each in found.items()
+    }
     failed = []
     for host, program in chosen:
         answer, build = answers[endpoint_of(program)], run.survey.facts[host]["worker"]
@@ -186,11 +196,13 @@ def replace_workers(run: Run) -> None:
         return [each for each in run.target["programs"].get(host, []) if each["name"] != HEAD or head_stays()]
 
     def not_reached() -> list[tuple[str, Program]]:
-        return (
-            []
-            if head_stays()
-            else [each for each in workers(run.target) if endpoint_of(each[1]) not in run.reached]
-        )
+        """Those that no head can be using."""
+        is_free = not head_stays() and not run.target["foreign_head"]
+        return [
+            (host, each)
+            for host, each in workers(run.target)
+            if endpoint_of(each) not in run.reached and (is_free or (host, each["name"]) in run.changes)
+        ]
 
     def is_settled(host: str) -> bool:
         seen, programs = run.seen[host], {each["name"]: each for each in wanted(host)}
@@ -200,7 +212,9 @@ def replace_workers(run: Run) -> None:
     restart = {key for key, change in run.changes.items() if change == "restart"}
     restarting = {host for host, name in restart if name != HEAD}
     if hosts := [
-        host for name, host in run.cluster.hosts.items() if name in restarting or not is_settled(name)
+        host
+        for name, host in run.cluster.hosts.items()
+        if host.is_managed and (name in restarting or not is_settled(name))
     ]:
         run.progress.working("Updating the workers")
         _start(run, hosts, wanted, restart, with_keys=True)
