@@ -1,5 +1,7 @@
 """Renders Jinja templates. In a command's template, every value stays one argument."""
 
+import json
+import re
 import shlex
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +20,23 @@ def _as_arguments(value: Any) -> str:
     return shlex.join(map(str, value)) if isinstance(value, list | tuple) else shlex.quote(str(value))
 
 
+def _as_powershell(value: Any) -> str:
+    """Always quoted, as a bare comma makes an array. Typographic quotes end a string too."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_as_powershell, value))
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", str(value)) + "'"
+
+
+def _as_yaml(value: Any) -> str:
+    """Always a string. JSON's own escapes would give surrogate pairs, which YAML does not join."""
+    text = json.dumps(str(value), ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)
+
+
+def _as_comment(value: Any) -> str:
+    return "\n".join(f"# {line}".rstrip() for line in str(value).splitlines())
+
+
 @cache
 def _compile(text: str, is_command: bool) -> jinja2.Template:
     environment = SandboxedEnvironment(
@@ -27,6 +46,7 @@ def _compile(text: str, is_command: bool) -> jinja2.Template:
         finalize=_as_arguments if is_command else None,
     )
     environment.filters["quote"] = _as_arguments
+    environment.filters.update(powershell=_as_powershell, yaml=_as_yaml, comment=_as_comment)
     return environment.from_string(text)
 
 
