@@ -6,6 +6,7 @@ from cluster.cli import options
 def doctor(
     cluster: options.Target = None,
     extra: options.Extra = None,
+    workers_only: options.WorkersOnly = False,
     ask_pass: options.AskPass = False,
     as_json: options.Json = False,
 ) -> None:
@@ -24,7 +25,7 @@ def doctor(
     from cluster.report.doctor import report_diagnosis
     from cluster.report.terminal import Terminal
 
-    terminal = Terminal()
+    terminal, extra = Terminal(), options.with_workers_only(extra, workers_only)
     target = required_target(terminal, cluster, extra, "doctor")
     with connected(terminal, ask_pass) as fleet:
         diagnosis = diagnose(fleet, target)

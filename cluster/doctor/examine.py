@@ -24,7 +24,7 @@ def _connect(findings: Findings, fleet: Fleet, target: Cluster | registry.Known,
     """The cluster as it runs, or as it is described if its record cannot be had."""
     greeted = fleet.connect(cluster.hosts.values())
     findings.add("error", "login", greeted.problems)
-    for name in greeted.results:
+    for name in (name for name in greeted.results if cluster.hosts[name].is_managed):
         findings.note("ok", "login", "python3 runs", name)
     with findings.checking("records"):
         return open_running(fleet, target)
@@ -45,7 +45,7 @@ def _check_running(findings: Findings, site: Site) -> str:
         for worker in found["workers"]:
             if worker["state"] == "healthy":
                 findings.note("ok", "reach", f"the head is connected to {worker['endpoint']}", worker["host"])
-        return found["state"] if site.cluster.head.name in looked else "unknown"
+        return found["state"] if site.cluster.anchor.name in looked else "unknown"
     return "unknown"
 
 
@@ -66,6 +66,8 @@ def diagnose(fleet: Fleet, target: Cluster | registry.Known) -> Diagnosis:
     deployment = planned.check_plan(findings, survey)
     fleet.progress.working("Checking the network")
     with findings.checking("reach"):
-        is_changing = cluster.head.name in survey.facts and bool(site.head.call(ledger.lock_holder, site.id))
+        is_changing = cluster.anchor.name in survey.facts and bool(
+            site.head.call(ledger.lock_holder, site.id)
+        )
         links.check_links(findings, site, survey, deployment, addresses, is_changing)
     return Diagnosis(cluster.name, state, findings)

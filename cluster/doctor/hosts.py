@@ -13,7 +13,7 @@ from cluster.live.errands import offer_pynvml
 from cluster.live.site import Site
 from cluster.planning.survey import Survey
 from cluster.playbook.run import Run
-from cluster.playbook.steps import prepare
+from cluster.playbook.steps import foreign, prepare
 from cluster.units import GIB, MIB, size
 
 FULL_DISK, LOW_DISK = 8 * MIB, GIB
@@ -78,10 +78,11 @@ def survey_hosts(findings: Findings, site: Site) -> Survey:
         if not found["errors"]:
             what = "llama.cpp runs" + (", and the model is whole" if found["head"] else "")
             findings.note("ok", "files", what, name)
-    return Survey(
-        cluster,
-        greetings,
-        {name: found for name, (found, _) in answers.results.items()},
-        {name: seen for name, (_, seen) in answers.results.items()},
-        site.ledger,
-    )
+    known = {name: found for name, (found, _) in answers.results.items()}
+    run.seen, externals = {name: seen for name, (_, seen) in answers.results.items()}, {}
+    if cluster.anchor.name in known:
+        with findings.checking("reach"):
+            externals = foreign.gather_externals(run)
+        with findings.checking("files"):
+            foreign.complete(run, known, externals)
+    return Survey(cluster, greetings, known, run.seen, site.ledger, externals)

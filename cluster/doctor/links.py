@@ -110,7 +110,7 @@ def check_links(
     is_changing: bool,
 ) -> None:
     head = site.cluster.head.name
-    if head not in survey.facts:
+    if head not in survey.facts or not site.cluster.head.is_managed:
         findings.note("skipped", "reach", "The links can only be checked from the head.")
         return
     hosts = [

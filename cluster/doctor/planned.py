@@ -78,7 +78,7 @@ def worker_addresses(findings: Findings, survey: Survey) -> dict[str, str]:
     found = {}
     findings.add("warning", "address", exposure.check_api(survey.cluster))
     for host in survey.cluster.workers:
-        if {host.name, survey.cluster.head.name} <= survey.facts.keys():
+        if host.is_managed and {host.name, survey.cluster.head.name} <= survey.facts.keys():
             with findings.checking("address"):
                 address = (
                     addresses.LOOPBACK if is_tunnelled(survey, host) else addresses.address_of(survey, host)

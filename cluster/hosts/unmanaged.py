@@ -2,7 +2,7 @@
 
 import hashlib
 
-from cluster.agent import network
+from cluster.agent import identity, network
 from cluster.agent.identity import Greeting
 from cluster.hosts.session import Unreachable
 from cluster.inventory.model import Host
@@ -22,9 +22,10 @@ def greeting(host: Host) -> Greeting:
         hashlib.sha256(name.encode()).hexdigest()[:10],
         {address: "255.255.255.255"} if address else {},
     )
+    place = identity.greet()["place"] if address and address.startswith("127.") else host.name
     return Greeting(
         machine=machine,
-        place=host.name,
+        place=place,
         user="",
         addresses=addresses,
         ssh_client=None,

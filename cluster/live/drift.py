@@ -48,7 +48,11 @@ def compare(running: Cluster, given: Cluster, skipped: list[str], logins: bool) 
             continue
         for key, variable in VARIABLES.items():
             is_moot = variable.scope in ("cluster", "head") and name != running.head.name
-            if not is_moot and (variable.scope != "connection" or (logins and key in LOGIN)):
+            if (
+                not is_moot
+                and key != "rpcctl_workers_only"
+                and (variable.scope != "connection" or (logins and key in LOGIN))
+            ):
                 note(name, key, *(getattr(each.hosts[name].settings, key) for each in (running, given)))
     return found
 

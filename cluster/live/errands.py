@@ -37,7 +37,9 @@ def run_everywhere(fleet: Fleet, hosts: list[Host], argv: Sequence[str]) -> dict
     found = {name: Output(*result) for name, result in outcomes.results.items()}
     for name, failure in outcomes.failures.items():
         found[name] = Output(None, "".join(f"{each.what}\n{each.fix}\n" for each in failure.problems))
-    return {host.name: found[host.name] for host in hosts}
+    return {
+        host.name: found.get(host.name, Output(None, "rpcctl does not log in to it.\n")) for host in hosts
+    }
 
 
 def inspect_caches(site: Site, verify: bool, prune: bool) -> Outcomes[cache.Contents]:

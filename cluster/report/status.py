@@ -45,7 +45,7 @@ def show_status(console: Console, status: Status, in_full: bool = False) -> None
         for device in status["workers"] + head["devices"]:
             rows.add_row(*_row(device))
         state = state_text(head["state"]) + (", busy" if head["busy"] and head["state"] == "healthy" else "")
-        rows.add_row(plain(head["host"]), "head", plain(head["url"] or "?"), "", state)
+        rows.add_row(plain(head["host"]), "head", plain(head["url"] or "-"), "", state)
         console.print(rows)
     for each in status["clients"]:
         if each["attached"]:

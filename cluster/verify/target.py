@@ -48,6 +48,10 @@ def of_site(site: Site, patience: float) -> Target:
     session = site.head
     if not site.deployment:
         raise Failure("The cluster is down.", "Start it with `rpcctl up`.", session.host)
+    if site.deployment["foreign_head"]:
+        raise Failure(
+            "rpcctl runs only this cluster's workers.", "Ask its head directly, or use `verify --url`."
+        )
     head = head_program(site.deployment)
     address, argv = api.WILDCARDS.get(head["address"], head["address"]), head["argv"]
     scheme = "https" if api.option(argv, "--ssl-cert-file") else "http"

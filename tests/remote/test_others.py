@@ -42,10 +42,13 @@ def test_a_mixed_cluster_answers_and_the_external_worker_is_left_running(lab, bi
     phone.signal(pid, signal.SIGKILL)
     assert "phone: The external worker" in lab.run("status", code=1).out
     assert "is not running" in lab.up(code=1).err
+    assert "phone (not run)" in lab.run("exec", "all", "--", "true", code=1).out
     pid = start(phone, binaries / "ggml-rpc-server")
     lab.up()
     lab.run("down")
     assert (ours(head), ours(managed), [each.pid for each in workers_on(phone)]) == ([], [], [pid])
+    phone.signal(pid, signal.SIGKILL)
+    assert "is not running" in lab.run("doctor", lab.path, code=1).text
 
 
 def test_an_external_workers_devices_count_even_where_they_are_left_out(lab, binaries, gpus):
@@ -102,6 +105,8 @@ def test_a_head_that_cannot_be_logged_in_to_attaches_and_leaves(lab, binaries, m
     extra = lab.example("localai.yaml", [head, left, right], llama_model=f"controller:{model}", rpc_memory=[])
     lab.up(*extra)
     assert "No head has ever connected" in lab.run("status").out
+    assert "fits on 2 devices" in lab.run("doctor").text
+    assert "only this cluster's workers" in lab.run("ask", "Hi", code=1).err
     plan = lab.run("plan", lab.path, *extra, "--json").json
 
     stranger = head.spawn(["python3", "-c", HOLD.format(left.address)])

@@ -98,5 +98,7 @@ def complete(run: Run, known: dict[str, facts.Facts], externals: dict[str, list[
     if cluster.settings.rpcctl_workers_only:
         addresses = run.site.fleet.connect([cluster.head]).checked()[cluster.head.name]["addresses"]
         own = known.setdefault(cluster.head.name, foreign.unasked(next(iter(addresses), None)))
-        like = next(filter(None, (known[host.name]["worker"] for host in cluster.workers)))
-        own["head"] = foreign.stand_in_head(cluster.head, own, like, _model(run))
+        if like := next(
+            filter(None, (known[host.name]["worker"] for host in cluster.workers if host.name in known)), None
+        ):
+            own["head"] = foreign.stand_in_head(cluster.head, own, like, _model(run))

@@ -84,7 +84,11 @@ def purge(run: Run) -> None:
         raise Failure("Nothing was purged, as something may still run.")
     history = site.each([head], lambda *_: site.history()).results.get(head.name)
     earlier = [Host.restore(*stored) for stored in (history["hosts"] if history else [])]
-    hosts = {host.name: host for host in (*earlier, *run.cluster.workers) if host.name != head.name}
+    hosts = {
+        host.name: host
+        for host in (*earlier, *run.cluster.workers)
+        if host.name != head.name and host.is_managed
+    }
     failed = site.each(
         list(hosts.values()), lambda _, session, member: session.call(store.purge, member, False)
     )
