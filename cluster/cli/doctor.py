@@ -10,7 +10,7 @@ def doctor(
     ask_pass: options.AskPass = False,
     as_json: options.Json = False,
 ) -> None:
-    """Check everything that can be checked, and say how to fix what is wrong.
+    """Check everything, and say how to fix what is wrong.
 
     It works on a stopped or a running cluster, changes nothing, and dials no worker. After a crash it
     names the process that went first. The exit status is 1 if it finds an error; warnings do not count.

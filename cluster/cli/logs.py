@@ -21,7 +21,7 @@ def logs(
     ask_pass: options.AskPass = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show the logs of a cluster's processes, merged and labelled HOST/PROCESS.
+    """Show the processes' logs, merged and labelled HOST/PROCESS.
 
     The logs outlast `down`; name the inventory to read them then.
 

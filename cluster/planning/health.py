@@ -1,6 +1,7 @@
 """Judges a cluster from what its hosts observed."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 
 from cluster.agent.observe import Observation, Process, is_listening
 from cluster.agent.records import HEAD, TUNNEL, WORKER, Program
@@ -144,6 +145,16 @@ def _is_proven(ledger: Ledger, running: dict[tuple[str, str], Process]) -> bool:
     )
 
 
+def _with_hosts(text: str, deployment: Deployment) -> str:
+    """The head's supervisor knows workers only by their endpoints."""
+    hosts = {each["endpoint"]: each["host"] for each in deployment["placements"]}
+    return re.sub(
+        r"(?<= )[\d.]+:\d+",
+        lambda found: f"{found[0]} ({hosts[found[0]]})" if found[0] in hosts else found[0],
+        text,
+    )
+
+
 def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) -> Health:
     """`seen` lacks the hosts that could not be asked."""
     health, head_host = Health("degraded"), deployment["head"]
@@ -188,6 +199,7 @@ def judge(ledger: Ledger, deployment: Deployment, seen: dict[str, Observation]) 
         )
     elif set(health.states.values()) - {"external"} == {"dead"}:
         health.state = "down"
+    health.problems = [replace(each, what=_with_hosts(each.what, deployment)) for each in health.problems]
     return health
 
 

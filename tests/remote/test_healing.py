@@ -75,7 +75,7 @@ def test_a_crash_loop_shows_and_the_head_waits(lab, binaries):
     status = eventually(
         lambda: (found := lab.status(code=1))["workers"][0]["state"] == "crash loop" and found
     )
-    assert f"it waits for {worker.address}:50052" in str(status["problems"])
+    assert f"it waits for {worker.address}:50052 (b)" in str(status["problems"])
     assert (status["head"]["state"], head.listening() & {("127.0.0.1", 8080)}) == ("restarting", set())
     lab.run("down")
     lab.assert_nothing_runs()
