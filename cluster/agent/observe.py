@@ -12,6 +12,7 @@ from cluster.agent.records import Member, Program, Started
 from cluster.agent.sockets import Socket, sockets_of
 from cluster.llamacpp import output
 
+UNRECORDED = "has ended"
 LOG_TAIL = 1 << 16
 
 
@@ -50,7 +51,7 @@ def look(entry: Started, table: list[processes.Status]) -> Process:
         group, state, ended = (
             [],
             "ended",
-            entry["ended"] or ("was lost in a reboot" if rebooted else "is gone"),
+            entry["ended"] or ("was lost in a reboot" if rebooted else UNRECORDED),
         )
     return {
         "program": entry["program"],
@@ -95,8 +96,7 @@ def api_state(head: Process, folder: Path) -> str:
     return "busy" if output.is_busy(log) else "ready"
 
 
-def observe(member: Member, ask_api: bool = True) -> Observation:
-    folder = records.folder_of(member)
+def _glance(folder: Path) -> Observation:
     seen = Observation(
         supervised=False, damaged=False, heals=[], processes={}, api=None, clock=time.monotonic()
     )
@@ -111,6 +111,16 @@ def observe(member: Member, ask_api: bool = True) -> Observation:
             processes.is_suspended(each) for each in table if each.pid == record["supervisor"]["pid"]
         )
         seen["processes"] = {name: look(entry, table) for name, entry in record["processes"].items()}
+    return seen
+
+
+def observe(member: Member, ask_api: bool = True) -> Observation:
+    folder = records.folder_of(member)
+    # The supervisor needs a moment to record how a process has ended.
+    for _ in processes.ticks(2):
+        seen = _glance(folder)
+        if not seen["supervised"] or all(each["ended"] != UNRECORDED for each in seen["processes"].values()):
+            break
     head = seen["processes"].get(records.HEAD)
     if head and ask_api and head["state"] == "running":
         seen["api"] = api_state(head, folder)
