@@ -67,8 +67,8 @@ def _response(server: Server, path: str, body: Any) -> Iterator[Any]:
         connection.close()
 
 
-def get(server: Server, path: str) -> Any:
-    with _response(server, path, None) as response:
+def get(server: Server, path: str, body: Any = None) -> Any:
+    with _response(server, path, body) as response:
         return json.loads(response.read())
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,26 +14,14 @@ from cluster.agent.commands import environment
 from cluster.agent.errors import AgentError
 from cluster.agent.records import Member, Program, Record, Wanted
 
-ENTRY_POINT = "from cluster.agent.supervisor import main\n\nmain()\n"
-
 
 def _install_agent() -> Path:
-    """The agent as files, for a supervisor that outlives this connection."""
-    digest = hashlib.sha256(repr(sorted(loader.SOURCES.items())).encode()).hexdigest()[:12]
-    folder = files.state_folder() / "agents" / digest
-    if not folder.is_dir():
-        scratch = folder.with_name(f".{digest}.{os.urandom(4).hex()}")
-        try:
-            for name, source in {**loader.SOURCES, "__main__": ENTRY_POINT}.items():
-                is_package = any(other.startswith(name + ".") for other in loader.SOURCES)
-                path = scratch / (name.replace(".", "/") + ("/__init__.py" if is_package else ".py"))
-                files.make_folder(path.parent)
-                path.write_text(source, encoding="utf-8")
-            # A host that shares this home may have been quicker.
-            with contextlib.suppress(OSError):
-                scratch.rename(folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+    """The agent as files, for a supervisor that outlives this connection, and for later connections."""
+    folder = Path(loader.folder)
+    if not loader.read_copy(loader.folder, list(loader.SOURCES), loader.checksum(loader.SOURCES)):
+        # A copy that a crash has cut short fails the check above, so nothing waits for the disk.
+        for path, source in loader.SOURCES.items():
+            files.write_atomically(folder / path, source.encode(), is_durable=False)
     return folder
 
 

@@ -29,14 +29,15 @@ def make_folder(folder: Path) -> Path:
     return folder
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o600, is_durable: bool = True) -> None:
     scratch = make_folder(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
     try:
         with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
             file.flush()
             os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
+            if is_durable:
+                os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
         scratch.unlink(missing_ok=True)

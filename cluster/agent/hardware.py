@@ -50,7 +50,7 @@ def store_pynvml(digest: str, source: str) -> None:
 def nvidia(digest: str, env: dict[str, str]) -> Nvidia | None:
     if not _has_nvml(env):
         return None
-    script = loader.SOURCES["cluster.agent.nvml"]
+    script = loader.SOURCES["cluster/agent/nvml.py"]
     argv = [sys.executable, "-I", "-S", "-c", script, str(_pynvml_path(digest).parent)]
     try:
         code, output = commands.run(argv, env, timeout=60)

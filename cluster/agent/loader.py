@@ -1,13 +1,23 @@
-"""The first code to run on a host: imports the agent from memory, so that looking needs no disk."""
+"""The first code to run on a host: imports the agent from an earlier copy, or else from memory.
+
+Looking needs no disk. But a copy comes with compiled code, which starts in half the time.
+"""
 
 from __future__ import annotations
 
+import binascii
+import json
+import os
 import sys
+import zlib
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# Module name -> source, kept so that the supervisor's copy can be written from it.
+WANTED = "rpcctl agent wanted"
+# Path -> source, kept so that a copy can be written from it.
 SOURCES: dict[str, str] = {}
+# Where this version's copy is, or would be.
+folder = ""
 
 
 class MemoryImporter:
@@ -15,22 +25,46 @@ class MemoryImporter:
         self.sources = sources
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in self.sources:
-            return None
-        is_package = any(other.startswith(name + ".") for other in self.sources)
-        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
+        stem = name.replace(".", "/")
+        for file in (f"{stem}.py", f"{stem}/__init__.py"):
+            if file in self.sources:
+                return ModuleSpec(name, self, origin=file, is_package=file != f"{stem}.py")  # type: ignore[arg-type]
+        return None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        code = compile(self.sources[module.__name__], module.__name__, "exec", dont_inherit=True)
-        exec(code, module.__dict__)
+        file = str(module.__spec__ and module.__spec__.origin)
+        exec(compile(self.sources[file], file, "exec", dont_inherit=True), module.__dict__)
 
 
-def boot(sources: dict[str, str]) -> None:
-    sys.meta_path.insert(0, MemoryImporter(sources))
+def checksum(sources: dict[str, str]) -> int:
+    return zlib.crc32("\0".join(sources.values()).encode())
+
+
+def read_copy(folder: str, paths: list[str], expected: int) -> dict[str, str] | None:
+    """None unless it is whole."""
+    sources = {}
+    try:
+        for path in paths:
+            with open(f"{folder}/{path}", "rb") as file:
+                sources[path] = file.read().decode()
+    except (OSError, ValueError):
+        return None
+    return sources if checksum(sources) == expected else None
+
+
+def boot(digest: str, paths: list[str], expected: int) -> None:
+    folder = os.path.expanduser(f"~/.local/state/rpcctl/agents/{digest}")
+    if sources := read_copy(folder, paths, expected):
+        sys.path.insert(0, folder)
+    else:
+        print(f"\n{WANTED}", flush=True)
+        sources = json.loads(zlib.decompress(binascii.a2b_base64(sys.stdin.buffer.readline())))
+        sys.meta_path.insert(0, MemoryImporter(sources))
     from cluster.agent import loader, serve
 
     loader.SOURCES.update(sources)
+    loader.folder = folder
     serve.serve()

@@ -25,7 +25,7 @@ class Lookout:
         self.group: list[int] = []
         self.guarded: set[tuple[str, str]] = set()
         # While these connections are sound, one cheap question to the kernel is the whole check.
-        self.links: list[int] = []
+        self.links: list[tuple[str, str]] = []
         self.suspected: dict[str, float] = {}
         self.asleep_at_size = -1
 
@@ -67,7 +67,8 @@ class Lookout:
             return "was frozen", FROZEN_SECONDS
         if not (self.workers if self.is_head else self.program["name"].startswith(records.WORKER)):
             return None, 0
-        if self.links and not self.program["is_tunnelled"] and traffic.are_flowing(self.links):
+        is_flowing = self.links and all(each and not each.retransmits for each in traffic.read(self.links))
+        if is_flowing and not self.program["is_tunnelled"]:
             return None, 0
         own = sockets.sockets_of(self.group)
         links = [
@@ -76,7 +77,7 @@ class Lookout:
             if each["state"] == "ESTABLISHED" and (not self.is_head or each["peer"] in self.workers)
         ]
         is_whole = not self.is_head or {each["peer"] for each in links} == set(self.workers)
-        self.links = [each["inode"] for each in links] if is_whole else []
+        self.links = [(each["local"], each["peer"]) for each in links] if is_whole else []
         ends = {
             (each["local"], each["peer"]) for each in own if not self.is_head or each["peer"] in self.workers
         }

@@ -68,6 +68,8 @@ def serve() -> None:
         os._exit(1)
 
     _send("\n" + READY)
+    # Every controller asks this first.
+    requests.put({"module": "cluster.agent.identity", "function": "greet", "args": [], "kwargs": {}})
     for job in (work, beat):
         threading.Thread(target=job, daemon=True).start()
     for line in sys.stdin.buffer:

@@ -22,7 +22,6 @@ _STATES = {"01": "ESTABLISHED", "0A": "LISTEN"}
 
 class Socket(TypedDict):
     state: str  # LISTEN, ESTABLISHED, or anything else for one that is opening or closing
-    inode: int
     local: str
     peer: str
     unsent: int
@@ -51,26 +50,27 @@ def _open_files(pid: int) -> dict[int, str]:
 def _from_proc(pids: list[int]) -> list[Socket]:
     owned = {name for pid in pids for name in _open_files(pid).values()}
     found: list[Socket] = []
-    moved = traffic.by_inode()
     for table in ("tcp", "tcp6") if any(name.startswith("socket:") for name in owned) else ():
         for line in read_text(processes.PROC / "net" / table).splitlines()[1:]:
             _, local, peer, state, queues, _, retransmits, _, _, inode, *_ = line.split()
             if f"socket:[{inode}]" in owned:
                 unsent, unread = (int(size, 16) for size in queues.split(":"))
-                sent, received, _ = moved.get(int(inode), (0, 0, 0))
                 found.append(
                     {
                         "state": _STATES.get(state, "CLOSING"),
-                        "inode": int(inode),
                         "local": _endpoint(local),
                         "peer": _endpoint(peer),
                         "unsent": unsent,
                         "unread": unread,
                         "retransmits": int(retransmits, 16),
-                        "sent": sent,
-                        "received": received,
+                        "sent": 0,
+                        "received": 0,
                     }
                 )
+    links = [each for each in found if each["state"] == "ESTABLISHED"]
+    for each, moved in zip(links, traffic.read([(each["local"], each["peer"]) for each in links])):
+        if moved:
+            each["sent"], each["received"] = moved.sent, moved.received
     return found
 
 
@@ -84,7 +84,6 @@ def _from_lsof(pids: list[int]) -> list[Socket]:
             found.append(
                 Socket(
                     state="",
-                    inode=0,
                     local=local,
                     peer=peer,
                     unsent=0,
@@ -111,7 +110,6 @@ def _guess(pids: list[int], address: str, port: int) -> list[Socket]:
     return [
         Socket(
             state=state,
-            inode=0,
             local=local,
             peer="unknown:0",
             unsent=0,

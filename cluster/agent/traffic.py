@@ -1,4 +1,4 @@
-"""Bytes moved on each TCP connection, from Linux's socket diagnostics (what `ss -i` shows)."""
+"""What has moved on a TCP connection, from Linux's socket diagnostics (what `ss -i` shows)."""
 
 from __future__ import annotations
 
@@ -6,43 +6,53 @@ import contextlib
 import socket
 import struct
 import sys
+from typing import NamedTuple
 
-_SOCK_DIAG, _BY_FAMILY, _DUMP_REQUEST, _TCP_INFO = 4, 20, 0x301, 2
-_ESTABLISHED = 1 << 1
-_HEADER, _MESSAGE, _INODE_AT, _BYTES_AT = 16, 72, 68, 120
+_SOCK_DIAG, _BY_FAMILY, _REQUEST, _TCP_INFO = 4, 20, 1, 2
+_HEADER, _MESSAGE = 16, 72
+_ESTABLISHED = 1
+# From `struct tcp_info`: bytes acknowledged, bytes received, and packets of data sent.
+_INFO = struct.Struct("=120xQQ20xI")
 
 
-def _counters(message: bytes) -> tuple[int, int]:
-    at = _MESSAGE
-    while at + 4 <= len(message):
-        size, kind = struct.unpack_from("=HH", message, at)
-        if kind == _TCP_INFO and size >= 4 + _BYTES_AT + 16:
-            sent, received = struct.unpack_from("=QQ", message, at + 4 + _BYTES_AT)
-            return sent, received
+class Counters(NamedTuple):
+    sent: int
+    received: int
+    packets_sent: int
+    retransmits: int
+
+
+def _question(local: str, peer: str) -> bytes:
+    (source, source_port), (target, target_port) = local.rsplit(":", 1), peer.rsplit(":", 1)
+    query = struct.pack("=BBBxI", socket.AF_INET, socket.IPPROTO_TCP, 1 << _TCP_INFO - 1, 1 << _ESTABLISHED)
+    addresses = socket.inet_aton(source), socket.inet_aton(target)
+    query += struct.pack("!HH16s16s4x8s", int(source_port), int(target_port), *addresses, b"\xff" * 8)
+    return struct.pack("=IHHII", _HEADER + len(query), _BY_FAMILY, _REQUEST, 1, 0) + query
+
+
+def _counters(reply: bytes) -> Counters | None:
+    if struct.unpack_from("=4xH", reply)[0] != _BY_FAMILY or reply[_HEADER + 1] != _ESTABLISHED:
+        return None
+    at = _HEADER + _MESSAGE
+    while at + 4 <= len(reply):
+        size, kind = struct.unpack_from("=HH", reply, at)
+        if kind == _TCP_INFO:
+            info = reply[at + 4 : at + size].ljust(_INFO.size, b"\0")
+            return Counters._make((*_INFO.unpack_from(info), reply[_HEADER + 3]))
         at += max(4, size + 3 & ~3)
-    return 0, 0
+    return None
 
 
-def by_inode() -> dict[int, tuple[int, int, int]]:
-    """Bytes sent and received, and retransmissions, of established IPv4 connections, if the system says."""
-    found: dict[int, tuple[int, int, int]] = {}
-    if sys.platform != "linux":
+def read(connections: list[tuple[str, str]]) -> list[Counters | None]:
+    """For each pair of a local and a remote end. None unless it is established, over IPv4, on Linux."""
+    found: list[Counters | None] = [None] * len(connections)
+    if sys.platform != "linux" or not connections:
         return found
-    query = struct.pack("=BBBxI48x", socket.AF_INET, socket.IPPROTO_TCP, 1 << _TCP_INFO - 1, _ESTABLISHED)
     with contextlib.suppress(OSError), socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as link:
         link.settimeout(2)
-        link.send(struct.pack("=IHHII", _HEADER + len(query), _BY_FAMILY, _DUMP_REQUEST, 1, 0) + query)
-        while True:
-            data = link.recv(1 << 16)
-            while data:
-                size, kind = struct.unpack_from("=IH", data)
-                if kind != _BY_FAMILY:
-                    return found
-                message, data = data[_HEADER:size], data[size + 3 & ~3 :]
-                found[struct.unpack_from("=I", message, _INODE_AT)[0]] = (*_counters(message), message[3])
+        # One by one: for a list of all sockets, the kernel walks a table that takes it milliseconds.
+        for at, (local, peer) in enumerate(connections):
+            if local.count(":") == 1:
+                link.send(_question(local, peer))
+                found[at] = _counters(link.recv(1 << 13))
     return found
-
-
-def are_flowing(inodes: list[int]) -> bool:
-    found = by_inode()
-    return all(inode in found and not found[inode][2] for inode in inodes)

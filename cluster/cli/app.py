@@ -10,6 +10,7 @@ import typer
 from cluster import __version__
 from cluster.cli import (
     ask,
+    bench,
     bisect,
     cache,
     disable,
@@ -27,6 +28,7 @@ from cluster.cli import (
     rollback,
     schema,
     status,
+    tune,
     up,
     verify,
 )
@@ -55,6 +57,8 @@ for command in (
     ask.ask,
     verify.verify,
     bisect.bisect,
+    bench.bench,
+    tune.tune,
     logs.logs,
     enable.enable,
     disable.disable,

@@ -49,6 +49,15 @@ SkipUnreachable = Annotated[
 ]
 WorkersOnly = Annotated[bool, Option("--workers-only", help="Start no head: it is someone else's.")]
 
+PromptTokens = Annotated[
+    int | None, Option("--prompt-tokens", metavar="N", min=1, help="The length of a prompt; 256 if it fits.")
+]
+Tokens = Annotated[
+    int | None, Option("--tokens", metavar="N", min=8, help="Tokens to generate; 64 if they fit.")
+]
+Concurrency = Annotated[int, Option("--concurrency", metavar="N", min=1, help="Requests at once.")]
+Runs = Annotated[int, Option("--runs", metavar="N", min=2, help="Repeats, for the median and the spread.")]
+
 
 def with_workers_only(extra: list[str] | None, workers_only: bool) -> list[str]:
     return [*(extra or ()), *(["rpcctl_workers_only=true"] if workers_only else [])]

@@ -8,6 +8,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from cluster.agent import loader
+
 PACKAGE = Path(__file__).parent.parent
 # Knowledge of llama.cpp that the agent shares with the controller, and so keeps to the agent's rules.
 SHARED_MODULES = ("binaries", "gguf", "handshake", "output")
@@ -15,27 +17,37 @@ SHARED_MODULES = ("binaries", "gguf", "handshake", "output")
 # The only text that a login shell ever sees. It means the same to sh, csh and fish.
 BOOTSTRAP = "import sys;exec(sys.stdin.buffer.readline())"
 TOO_OLD = "rpcctl needs Python 3.8"
+# What starts a supervisor from a host's copy.
+ENTRY_POINT = "from cluster.agent.supervisor import main\n\nmain()\n"
 
 
+@cache
 def sources() -> dict[str, str]:
-    modules = {f"cluster.agent.{path.stem}": path for path in (PACKAGE / "agent").glob("[a-z]*.py")}
-    modules |= {f"cluster.llamacpp.{name}": PACKAGE / "llamacpp" / f"{name}.py" for name in SHARED_MODULES}
-    packages = dict.fromkeys(("cluster", "cluster.agent", "cluster.llamacpp"), "")
-    return packages | {name: path.read_text(encoding="utf-8") for name, path in sorted(modules.items())}
+    """By path."""
+    files = [
+        *(PACKAGE / "agent").glob("[a-z]*.py"),
+        *(PACKAGE / f"llamacpp/{name}.py" for name in SHARED_MODULES),
+    ]
+    packages = dict.fromkeys((f"cluster{name}/__init__.py" for name in ("", "/agent", "/llamacpp")), "")
+    modules = {f"cluster/{path.parent.name}/{path.name}": path.read_text("utf-8") for path in sorted(files)}
+    return {"__main__.py": ENTRY_POINT} | packages | modules
 
 
 @cache
 def first_line() -> bytes:
-    """What BOOTSTRAP executes: it unpacks the agent in memory and starts it."""
-    packed = base64.b64encode(zlib.compress(json.dumps(sources()).encode())).decode()
+    """What BOOTSTRAP executes: the loader, which asks for `packed` if the host has no copy of it."""
+    digest = hashlib.sha256(repr(sources()).encode()).hexdigest()[:12]
     statements = (
         f"sys.version_info>=(3,8) or sys.exit('{TOO_OLD}, and this is '+sys.version.split()[0])",
-        "import binascii,json,zlib",
-        f"sources=json.loads(zlib.decompress(binascii.a2b_base64('{packed}')))",
-        "exec(sources['cluster.agent.loader'])",
-        "boot(sources)",
+        f"exec({sources()['cluster/agent/loader.py']!a})",
+        f"boot({digest!r},{list(sources())!r},{loader.checksum(sources())})",
     )
     return ";".join(statements).encode() + b"\n"
+
+
+@cache
+def packed() -> bytes:
+    return base64.b64encode(zlib.compress(json.dumps(sources()).encode())) + b"\n"
 
 
 @cache

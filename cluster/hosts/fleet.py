@@ -84,7 +84,7 @@ class Fleet:
         self.progress, self.password = progress, password
         self._dialler: Dialler | None = None
         # By name and login: a name may stand for one machine in the record and another in the inventory.
-        self._sessions: dict[tuple[str, str], tuple[Session, identity.Greeting] | Failure] = {}
+        self._sessions: dict[tuple[str, str], Session | Failure] = {}
         self._pipes: list[Pipe] = []
         self._closed = threading.Event()
 
@@ -93,6 +93,9 @@ class Fleet:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._closed.set()
         for pipe in self._pipes:
             pipe.close()
@@ -102,8 +105,8 @@ class Fleet:
     def _keep_alive(self) -> None:
         while not self._closed.wait(KEEP_ALIVE_SECONDS):
             for opened in list(self._sessions.values()):
-                if isinstance(opened, tuple):
-                    opened[0].keep_alive()
+                if isinstance(opened, Session):
+                    opened.keep_alive()
 
     def _open(self, host: Host) -> None:
         argv = [*_python(host), "-I", "-S", "-c", bundle.BOOTSTRAP]
@@ -114,8 +117,7 @@ class Fleet:
                 f"{error.filename}: {error.strerror}.", "Correct that path or setting."
             ) from None
         self._pipes.append(pipe)
-        session = Session(host.name, pipe)
-        self._sessions[host.name, host.login] = session, session.call(identity.greet)
+        self._sessions[host.name, host.login] = Session(host.name, pipe)
 
     def connect(self, hosts: Iterable[Host]) -> Outcomes[identity.Greeting]:
         """Each host is tried once a command. Later calls repeat the outcome."""
@@ -140,7 +142,7 @@ class Fleet:
             if isinstance(opened := self._sessions[host.name, host.login], Failure):
                 outcomes.failures[host.name] = opened
             else:
-                outcomes.results[host.name] = opened[1]
+                outcomes.results[host.name] = opened.greeting
         return outcomes
 
     def __getitem__(self, host: Host) -> Session:
@@ -151,7 +153,7 @@ class Fleet:
         opened = self._sessions[host.name, host.login]
         if isinstance(opened, Failure):
             raise type(opened).of(replace(problem, host=host.name) for problem in opened.problems)
-        return opened[0]
+        return opened
 
     def each(self, hosts: Iterable[Host], work: Callable[[Host, Session], T]) -> Outcomes[T]:
         """On those of the hosts that rpcctl logs in to."""

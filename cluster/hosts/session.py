@@ -4,9 +4,12 @@ import contextlib
 import json
 import re
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
+from cluster.agent.identity import Greeting
+from cluster.agent.loader import WANTED
 from cluster.agent.serve import READY
 from cluster.errors import Failure
 from cluster.hosts import bundle
@@ -30,13 +33,19 @@ class Session:
         self._sending = threading.Lock()
         self._listener: Callable[[Any], None] | None = None
         self._lost: Unreachable | None = None
+        # The answers that are still to come, in order. Each is filled in when it is read.
+        self._awaited: deque[dict[str, Any]] = deque()
         self._send(bundle.first_line())
         noise: list[str] = []
         # Login banners and shell profiles may print anything first.
         while (line := self._line()) != READY:
             if line is None:
                 raise self._did_not_start("\n".join(noise))
-            noise.append(line)
+            if line == WANTED:
+                self._send(bundle.packed())
+            else:
+                noise.append(line)
+        self.greeting: Greeting = self._expect()()
 
     def _did_not_start(self, noise: str) -> Unreachable:
         status, errors = self.pipe.last_words()
@@ -86,26 +95,45 @@ class Session:
         finally:
             self._listener = None
 
-    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Arguments and the result travel as JSON."""
-        if self._lost:
-            raise self._lost
+    def _read_answer(self) -> None:
+        while (line := self._line()) is not None:
+            message = json.loads(line) if line.startswith('{"') else {}
+            if "result" in message or "error" in message:
+                self._awaited.popleft().update(message)
+                return
+            if "news" in message and self._listener:
+                self._listener(message["news"])
+        fix = "Check the host and its network, then try again."
+        self._lost = Unreachable("The connection was lost.", fix, self.host, self.pipe.last_words()[1][-400:])
+
+    def _expect(self) -> Callable[[], Any]:
+        answer: dict[str, Any] = {}
+        self._awaited.append(answer)
+
+        def result() -> Any:
+            while not answer:
+                if self._lost:
+                    raise self._lost
+                self._read_answer()
+            if "error" in answer:
+                what, fix, detail = answer["error"]
+                raise Failure(what, fix, self.host, detail)
+            return answer["result"]
+
+        return result
+
+    def begin(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callable[[], T]:
+        """Returns what waits for the result. Calls run in order, so several can share one round trip."""
         request = {
             "module": function.__module__,
             "function": function.__name__,
             "args": args,
             "kwargs": kwargs,
         }
-        self._send(json.dumps(request).encode() + b"\n")
-        while (line := self._line()) is not None:
-            message = json.loads(line) if line.startswith('{"') else {}
-            if "result" in message:
-                return cast(T, message["result"])
-            if "error" in message:
-                what, fix, detail = message["error"]
-                raise Failure(what, fix, self.host, detail)
-            if "news" in message and self._listener:
-                self._listener(message["news"])
-        fix = "Check the host and its network, then try again."
-        self._lost = Unreachable("The connection was lost.", fix, self.host, self.pipe.last_words()[1][-400:])
-        raise self._lost
+        if not self._lost:
+            self._send(json.dumps(request).encode() + b"\n")
+        return self._expect()
+
+    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Arguments and the result travel as JSON."""
+        return self.begin(function, *args, **kwargs)()

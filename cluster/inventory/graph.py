@@ -15,6 +15,7 @@ class Node:
     origin: Origin
     variables: Variables = field(default_factory=dict)
     file_variables: Variables = field(default_factory=dict)
+    tuned_variables: Variables = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     encrypted_files: list[str] = field(default_factory=list)
     # Dictionaries serve as ordered sets.
@@ -127,7 +128,7 @@ class Graph:
         groups, node = self.groups_of(host), self.hosts[host]
         layers = [group.variables for group in groups] + [group.file_variables for group in groups]
         merged: Variables = {}
-        for layer in (*layers, node.variables, node.file_variables, self.extra):
+        for layer in (node.tuned_variables, *layers, node.variables, node.file_variables, self.extra):
             merged.update(layer)
         merged.pop("ansible_group_priority", None)
         return merged

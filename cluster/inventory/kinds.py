@@ -43,6 +43,12 @@ def number(least: int, most: int) -> Kind:
     return Kind(f"a whole number from {least} to {most}", parse, {"anyOf": forms})
 
 
+def _measure(value: Any) -> float:
+    if not 0 <= (found := float(_text(value))) < 1e6:
+        raise ValueError
+    return found
+
+
 def choice(*options: str, **aliases: str) -> Kind:
     def parse(value: Any) -> str:
         word = _text(value).strip().lower().replace("_", "-")
@@ -136,6 +142,7 @@ TEXT = Kind("text", _filled, {"type": ["string", "number"]})
 PATH = Kind("a path", _filled, {"type": "string"})
 SWITCH = Kind("`true` or `false`", _switch, {"type": ["boolean", "string"]})
 PORT = number(1, 65535)
+MEASURE = Kind("a number, 0 or more", _measure, {"type": ["number", "string"]})
 ADDRESS = matching("a host name or an address, without a port", r"\w[\w.-]*|[\w.]*(:[\w.]*){2,}(%[\w.-]+)?")
 DEVICES = Kind("`auto`, `none`, or a list of different indices, UUIDs or ggml names", _devices, _ONE_OR_LIST)
 ARGUMENTS = Kind("a list of arguments, or one string with its quotes closed", _arguments, _ONE_OR_LIST)

@@ -73,7 +73,10 @@ class Settings:
         "Whether all hosts must have the same commit, or only the same protocol.",
     )
     rpc_placement: str = _variable(
-        "all", "cluster", kinds.choice("all", "fewest"), "Use all GPUs, or the fewest devices that fit."
+        "all",
+        "cluster",
+        kinds.choice("all", "fewest"),
+        "Use all GPUs, or the fewest devices that fit; with `rpc_speed`, the quickest.",
     )
 
     llama_model: str | None = _variable(
@@ -97,6 +100,9 @@ class Settings:
     )
     llama_threads: int | None = _variable(
         None, "head", kinds.number(1, 4096), "The head's threads.", "llama-server's"
+    )
+    llama_ubatch_size: int | None = _variable(
+        None, "head", kinds.number(1, 1 << 16), "Tokens of a prompt computed at a time.", "llama-server's"
     )
     llama_api_key_file: str | None = _variable(
         None, "head", kinds.PATH, "A file on the head with one API key a line."
@@ -146,6 +152,19 @@ class Settings:
         kinds.for_each_device(kinds.AMOUNT.expected, kinds.AMOUNT.parse),
         "The most memory to use on each device of this host.",
         "what is free",
+    )
+    rpc_speed: tuple[float, ...] = _variable(
+        (),
+        "host",
+        kinds.for_each_device(kinds.MEASURE.expected, kinds.MEASURE.parse),
+        "GB of weights a second that each device works through, as `tune` measures it; 0 if unknown.",
+        "unknown",
+    )
+    rpc_hop: float = _variable(
+        0.0, "host", kinds.MEASURE, "Milliseconds that a token spends on the link to one of its workers."
+    )
+    rpc_order: int = _variable(
+        0, "host", kinds.number(-9999, 9999), "Layers pass through the workers' hosts from low to high."
     )
     rpc_mode: str = _variable(
         "per-gpu",
@@ -254,6 +273,12 @@ class Settings:
     ansible_python_interpreter: str | None = _variable(
         None, "connection", kinds.TEXT, "Python 3.8 or later on the host.", "`python3`"
     )
+
+    @property
+    def head_args(self) -> tuple[str, ...]:
+        """The flags that the plan takes as given. Of two alike, llama-server obeys the later."""
+        batch = ("--ubatch-size", str(self.llama_ubatch_size)) if self.llama_ubatch_size else ()
+        return (*batch, *self.llama_args)
 
 
 VARIABLES: dict[str, Variable] = {each.name: each.metadata["variable"] for each in fields(Settings)}

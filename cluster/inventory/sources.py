@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cluster.errors import BadInput
-from cluster.inventory import ini_format, listing_format, vars_files, yaml_format
+from cluster.inventory import ini_format, listing_format, tuned, vars_files, yaml_format
 from cluster.inventory.graph import Graph
 from cluster.inventory.values import Origin, Value, Variables
 from cluster.inventory.yaml_file import LARGEST_FILE, Document, decode, read_text
@@ -27,6 +27,7 @@ IGNORED_ENDINGS = (
     ".orig",
     ".cfg",
     ".retry",
+    tuned.ENDING,
 )
 
 
@@ -106,6 +107,7 @@ def read_graph(source: str, extra: Sequence[str] = ()) -> Graph:
     else:
         _read_path(graph, path)
         vars_files.read(graph, path if path.is_dir() else path.parent)
+        tuned.read(graph, tuned.path_beside(path))
     add_extra_variables(graph, extra)
     graph.finish()
     return graph

@@ -39,7 +39,7 @@ class Budget:
         self.survey, given = survey, survey.cluster.settings
         self.is_modern = dialect.offloads_output_first(survey.head_build)
         self.usage = usage or read_usage(
-            given.llama_args, given.llama_env, given.llama_parallel, self.is_modern
+            given.head_args, given.llama_env, given.llama_parallel, self.is_modern
         )
         self.head_pool = survey.place(survey.cluster.head)
         self.footprint = cache(self._footprint)
@@ -71,7 +71,7 @@ class Budget:
             for output in (False, True)
         )
         overhead = self.footprint(context).per_device + plain
-        is_slow = beside_gpus and not device.is_gpu
+        is_slow = beside_gpus and not device.is_gpu and not device.speed
         return Bin(
             device.free - reserved,
             device.due,
@@ -80,6 +80,7 @@ class Budget:
             device.exactly,
             device.pool,
             is_slow,
+            device.speed,
         )
 
     def attempt(

@@ -29,6 +29,8 @@ class Device:
     pool_size: int = 0
     sharers: int = 1
     exactly: int | None = None  # blocks, from rpc_layers
+    speed: float = 0  # GB/s; 0 while no device of the cluster has been measured
+    listed: int = 0  # its place in a variable that has a value for each device
 
     @property
     def due(self) -> int:
@@ -194,10 +196,10 @@ def _own(survey: Survey, host: Host) -> list[Device]:
 
 def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
     found, ram = (_external if host.settings.rpc_external else _own)(survey, host), ram_of(survey, host)
-    devices, sharers = [], sum(each.pool is not None for each in found)
-    for device, blocks, amount in zip(
+    devices, sharers = list[Device](), sum(each.pool is not None for each in found)
+    for device, blocks, amount, speed in zip(
         found,
-        *(_one_each(host, name, found) for name in ("rpc_layers", "rpc_memory")),
+        *(_one_each(host, name, found) for name in ("rpc_layers", "rpc_memory", "rpc_speed")),
         strict=True,
     ):
         ceiling = (
@@ -212,6 +214,8 @@ def _of_host(survey: Survey, host: Host, with_ceilings: bool) -> list[Device]:
                 free=min(ceiling, device.free),
                 sharers=sharers if is_sharing else 1,
                 exactly=blocks,
+                speed=speed or 0,
+                listed=len(devices),
             )
         )
     return (
@@ -235,8 +239,18 @@ def _check_distinct(survey: Survey, devices: list[Device]) -> None:
             )
 
 
+def _with_speeds(devices: list[Device]) -> list[Device]:
+    """One that was not measured counts as the slowest of its kind, and a GPU as ten CPUs."""
+    slowest = {
+        kind: min((each.speed for each in devices if each.speed and each.is_gpu == kind), default=0)
+        for kind in (True, False)
+    }
+    guess = {True: slowest[True] or 10 * slowest[False], False: slowest[False] or slowest[True] / 10}
+    return [replace(each, speed=each.speed or guess[each.is_gpu]) for each in devices]
+
+
 def find_devices(survey: Survey, with_ceilings: bool = True) -> list[Device]:
-    """In the order that layers pass through them: by host name, CPUs' hosts first and the head last."""
+    """In the order that layers pass through them: by `rpc_order`, CPUs first, by name; the head last."""
     by_host: list[list[Device]] = []
     failures: list[Failure] = []
     for host in survey.cluster.hosts.values():
@@ -255,9 +269,15 @@ def find_devices(survey: Survey, with_ceilings: bool = True) -> list[Device]:
             survey.cluster.hosts.items(), key=lambda item: natural(item[0]), reverse=True
         )
     }
+    orders = {
+        survey.place(host): host.settings.rpc_order
+        for host in survey.cluster.hosts.values()
+        if host.settings.rpc_order
+    }
     by_host.sort(
         key=lambda each: (
             each[-1].is_local,
+            orders.get(survey.place(each[0].host), 0),
             each[-1].is_gpu,
             first_names[survey.place(each[0].host)],
             natural(each[0].host.name),
@@ -266,4 +286,4 @@ def find_devices(survey: Survey, with_ceilings: bool = True) -> list[Device]:
     )
     devices = [device for devices in by_host for device in devices]
     _check_distinct(survey, devices)
-    return devices
+    return _with_speeds(devices)

@@ -10,7 +10,7 @@ from cluster.errors import BadInput, Problem, Refusal
 from cluster.llamacpp import dialect
 from cluster.llamacpp.binaries import MAX_BACKENDS
 from cluster.llamacpp.shape import Shape
-from cluster.planning import cap
+from cluster.planning import cap, pace
 from cluster.planning.budget import Budget, Fit
 from cluster.planning.devices import Device
 from cluster.units import count, size
@@ -19,6 +19,9 @@ LARGEST_DEFAULT_CONTEXT = 16384
 # Below this, slower devices are brought in before the default context shrinks further.
 SMALLEST_GOOD_CONTEXT = 4096
 CONTEXT_STEP = 256
+# What the head spends on each worker for each token, however fast the link.
+VISIT_MILLISECONDS = 0.5
+SETS_TRIED = 20
 
 
 class Reach(IntEnum):
@@ -106,6 +109,33 @@ class Chooser:
             chosen = swapped if self._holds(swapped, context, with_margin) else chosen
         return chosen
 
+    def _offer(self, device: Device, context: int, with_margin: bool) -> pace.Offer:
+        needs = self.budget.footprint(context)
+        layer = sum(needs.weights) / len(needs.weights)
+        room = (
+            self.worth[device.id]
+            - needs.per_device
+            - with_margin * self.budget.margin(device, context, False)
+        )
+        fitting = max(0, int(room / max(1, layer + sum(needs.cache) / len(needs.cache))))
+        visit = 0 if device.is_local else VISIT_MILLISECONDS + device.host.settings.rpc_hop
+        return pace.Offer(
+            device.id,
+            device.exactly or fitting,
+            layer / device.speed / 1e9,
+            visit / 1e3,
+            bool(device.exactly),
+        )
+
+    def _chosen(self, context: int, with_margin: bool) -> list[Device]:
+        if self.settings.rpc_placement == "all":
+            return self.fewest(context, with_margin, len(self.first_choice))
+        offers = [self._offer(each, context, with_margin) for each in self.devices if each.speed]
+        for ids in pace.promising(offers, self.shape.blocks + 1, self.limit)[:SETS_TRIED]:
+            if self._holds(chosen := [each for each in self.devices if each.id in ids], context, with_margin):
+                return chosen
+        return self.fewest(context, with_margin)
+
     def _check_requests(self) -> None:
         cap.check(
             self.first_choice if self.settings.rpc_placement == "all" else self.fixed, self.accelerators
@@ -123,10 +153,9 @@ class Chooser:
     def choose(self, check_memory: bool) -> tuple[Fit, list[Problem]]:
         self._check_requests()
         context = self.settings.llama_ctx_size or self.default_context()
-        least = len(self.first_choice) if self.settings.rpc_placement == "all" else 0
         warnings, with_margin = list[Problem](), self.fits(context, True)
         if with_margin or self.fits(context, False):
-            fit = self._attempt(self.fewest(context, with_margin, least), context, with_margin, balance=True)
+            fit = self._attempt(self._chosen(context, with_margin), context, with_margin, balance=True)
             if fit and fit.spare_ram < 0:
                 fit = self._attempt(self._most(Reach.HEAD_CPU, context, with_margin), context, with_margin)
             assert fit

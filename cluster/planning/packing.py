@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-# What counts when several cuts place as many layers: few on slow bins, then no idle bin, then even loads.
-SLOW_LAYER, IDLE_BIN = 1e4, 1e2
+# What counts when several cuts place as many layers: few on slow bins, no idle bin, time, and even loads.
+SLOW_LAYER, IDLE_BIN, TIME = 1e7, 1e5, 50
+MOST_SLOWDOWN = 100
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Bin:
     exactly: int | None = None  # blocks
     pool: str | None = None  # memory that it shares with its neighbours
     is_slow: bool = False
+    speed: float = 0  # known for all bins, or for none
 
 
 class _Way(NamedTuple):
@@ -32,7 +34,9 @@ def _search(
     """Fills the last bin first, since llama.cpp offloads from the end. Keeps one way to each position."""
     ways, pool, total = {0: _Way(0, 0, ())}, None, len(sums) - 1
     scale = sum(each.weight for each in bins) / max(1, sums[-1]) ** 2
+    fastest = max((each.speed for each in bins), default=0)
     for each in reversed(bins):
+        time = TIME * min(MOST_SLOWDOWN, fastest / each.speed) / max(1, sums[-1]) if each.speed else 0
         reached: dict[int, _Way] = {}
         for start, way in ways.items():
             before = way.pool_used if each.pool and each.pool == pool else 0
@@ -47,7 +51,8 @@ def _search(
                 pool_used = before + used if each.pool else 0
                 score: float = pool_used
                 if balance:
-                    load = (sums[start + count] - sums[start]) ** 2 * scale / max(1, each.weight)
+                    held = sums[start + count] - sums[start]
+                    load = held**2 * scale / max(1, each.weight) + held * time
                     score = (
                         way.score + load + IDLE_BIN * (count <= output) + SLOW_LAYER * each.is_slow * count
                     )

@@ -130,7 +130,7 @@ def head_program(
             "has_draft": bool(survey.head["draft"]),
             "has_projector": bool(survey.head["projector"]),
             **extras._asdict(),
-            "args": given.llama_args,
+            "args": given.head_args,
         }
     )
     planned = {

@@ -21,7 +21,7 @@ class Options:
     rollback: bool = True
     check_memory: bool = True
     skip_unreachable: bool = False
-    # One step of a bisection, which `rollback` must never return to.
+    # A step of `bisect` or `tune`, which `rollback` must never return to.
     is_trial: bool = False
     restart: bool = False
     forget: bool = False

@@ -11,6 +11,7 @@ from cluster.planning.changes import Changes
 from cluster.planning.deployment import Proof
 from cluster.planning.plan import Plan
 from cluster.planning.settings_check import check_settings
+from cluster.planning.survey import Survey
 from cluster.playbook import book
 from cluster.playbook.run import Options, Run
 from cluster.playbook.steps import teardown
@@ -20,6 +21,7 @@ from cluster.playbook.steps import teardown
 class UpResult:
     cluster: Cluster
     status: status.Status
+    survey: Survey
     plan: Plan
     changes: Changes
     answer: str | None  # None if nothing had to be proven
@@ -126,7 +128,9 @@ def up(fleet: Fleet, cluster: Cluster, options: Options) -> UpResult:
     assert run.site.proof
     is_new = not proof or proof["processes"] != run.site.proof["processes"]
     described = status.describe(run.site, run.target, run.health, run.seen)
-    return UpResult(cluster, described, run.plan, run.changes, run.site.proof["answer"] if is_new else None)
+    return UpResult(
+        cluster, described, run.survey, run.plan, run.changes, run.site.proof["answer"] if is_new else None
+    )
 
 
 def restart(fleet: Fleet, target: Cluster | registry.Known, options: Options) -> UpResult:

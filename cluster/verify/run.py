@@ -39,6 +39,11 @@ def _in_turn(target: Target, bodies: list[dict[str, Any]]) -> list[trials.Reply]
     return [reply for body in bodies for reply in target.call(trials.staggered, [body])]
 
 
+def plain_replies(target: Target) -> list[trials.Reply]:
+    bodies = [{"prompt": each, "n_predict": sanity.TOKENS, "cache_prompt": False} for each in sanity.PROMPTS]
+    return _in_turn(target, bodies)
+
+
 def _isolate(target: Target, progress: Progress, slots: int, rounds: int) -> isolation.Trials:
     prompts, text = list(isolation.PROMPTS.values()), "Verifying that conversations stay apart"
     progress.working(text)
@@ -62,8 +67,7 @@ def examine(
     props = target.call(chat.get, "/props")
     if not isinstance(props, dict) or not isinstance(slots := props.get("total_slots"), int) or slots < 1:
         raise Failure("The server names no slots.", "Give the address of a llama-server with one model.")
-    bodies = [{"prompt": each, "n_predict": sanity.TOKENS, "cache_prompt": False} for each in sanity.PROMPTS]
-    plain = _in_turn(target, bodies)
+    plain = plain_replies(target)
     checks = [sanity.judge([*plain, target.call(trials.converse, sanity.QUESTION, sanity.TOKENS)])]
     if checks[0].problems and not against:
         # Nonsense cannot be told from leaked nonsense.

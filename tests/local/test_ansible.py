@@ -103,7 +103,7 @@ def test_generated_inventories_and_their_listings(tmp_path, seed):
     }
 
 
-def test_patterns_select_the_same_hosts_in_the_same_order(tmp_path):
+def test_patterns_select_the_same_hosts(tmp_path):
     (folder := tmp_path / "inventory").mkdir()
     generate(folder, 1)
     script = (
@@ -114,7 +114,9 @@ def test_patterns_select_the_same_hosts_in_the_same_order(tmp_path):
     )
     theirs = json.loads(ansible("python", tmp_path, "-c", script, folder, *PATTERNS))
     graph = read_graph(str(folder))
-    assert [patterns.select(each, graph.hosts, graph.groups, graph.members) for each in PATTERNS] == theirs
+    ours = [patterns.select(each, graph.hosts, graph.groups, graph.members) for each in PATTERNS]
+    # Ansible's order among nested groups changes from run to run.
+    assert list(map(sorted, ours)) == list(map(sorted, theirs))
 
 
 def test_up_reads_a_listing_from_stdin(local):

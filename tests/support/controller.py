@@ -47,7 +47,7 @@ class Controller:
         self.env = {
             name: value
             for name, value in os.environ.items()
-            if name not in ("XDG_STATE_HOME", "SSH_AUTH_SOCK")
+            if name not in ("XDG_STATE_HOME", "SSH_AUTH_SOCK", "PYTHONDONTWRITEBYTECODE")
         }
         self.env |= {"HOME": str(self.home), "XDG_CACHE_HOME": str(cache_folder().parent)}
         self.port = free_port()

@@ -25,12 +25,15 @@ class Simulator:
         nvml: bool = True,
         usable: bool = True,
         seed: str = "",
+        slowdown: float = 1,
     ) -> dict[str, str]:
         """A host's variables. `memory_mib` is in NVML's order; unless `usable`, ggml sees no GPU."""
         gpus = zip(self.uuids(len(memory_mib), seed), memory_mib, strict=True)
         env = {"SIMULATED_GPUS": ",".join(f"{name}={memory}" for name, memory in gpus)}
         if usable:
             env |= {"GGML_BACKEND_PATH": str(self.ggml_backend), "SIMULATED_BACKEND": backend}
+        if slowdown > 1:
+            env["SIMULATED_SLOWDOWN"] = str(slowdown)
         if nvml:
             env["LD_LIBRARY_PATH"] = str(self.nvml.parent)
         return env

@@ -14,7 +14,8 @@ STUBBORN = "import signal,time;signal.signal(signal.SIGTERM,signal.SIG_IGN);prin
 
 
 def test_the_agent_needs_only_itself_and_the_standard_library():
-    sources = bundle.sources()
+    names = {path: path.removesuffix(".py").removesuffix("/__init__") for path in bundle.sources()}
+    sources = {names[path].replace("/", "."): source for path, source in bundle.sources().items()}
     for name, source in sources.items():
         for node in ast.walk(ast.parse(source, feature_version=(3, 8))):
             if isinstance(node, ast.Import | ast.ImportFrom):

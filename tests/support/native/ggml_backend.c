@@ -1,5 +1,6 @@
 // A ggml backend, loaded through GGML_BACKEND_PATH, whose GPUs compute with the CPU device.
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "ggml-backend-impl.h"
 #include "ggml-impl.h"
@@ -79,10 +80,22 @@ static void get_props(ggml_backend_dev_t dev, struct ggml_backend_dev_props *pro
 
 static const char *stream_name(ggml_backend_t stream) { return get_name(stream->device); }
 
+static enum ggml_status (*compute_on_cpu)(ggml_backend_t, struct ggml_cgraph *);
+
+// It takes SIMULATED_SLOWDOWN times as long as the CPU.
+static enum ggml_status compute_slowly(ggml_backend_t stream, struct ggml_cgraph *graph) {
+    int64_t began = ggml_time_us();
+    enum ggml_status status = compute_on_cpu(stream, graph);
+    usleep((ggml_time_us() - began) * (atof(getenv("SIMULATED_SLOWDOWN")) - 1));
+    return status;
+}
+
 static ggml_backend_t init_backend(ggml_backend_dev_t dev, const char *params) {
     ggml_backend_t stream = ggml_backend_dev_init(cpu, params);
     stream->device = dev;
     stream->iface.get_name = stream_name;
+    compute_on_cpu = stream->iface.graph_compute;
+    if (getenv("SIMULATED_SLOWDOWN")) stream->iface.graph_compute = compute_slowly;
     return stream;
 }
 

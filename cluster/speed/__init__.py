@@ -1,0 +1,1 @@
+"""Measures a cluster's speed, and looks for a faster placement."""

@@ -1,0 +1,80 @@
+"""Measures the cluster that runs."""
+
+from dataclasses import dataclass
+
+from cluster.agent import chat, timing
+from cluster.errors import BadInput, Failure, Problem
+from cluster.live import status
+from cluster.live.site import Site
+from cluster.planning.deployment import endpoints
+from cluster.planning.health import GOOD
+from cluster.speed import figures
+from cluster.speed.links import Links, time_links
+from cluster.verify.run import wake
+from cluster.verify.target import Target, of_site
+
+PATIENCE = 600.0
+USUAL_PROMPT, USUAL_TOKENS, FEWEST_TOKENS = 256, 64, 8
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Lengths that are None are the usual ones, or what a slot has room for."""
+
+    prompt_tokens: int | None = None
+    tokens: int | None = None
+    concurrency: int = 1
+    runs: int = 5
+
+
+@dataclass(frozen=True)
+class Measurement:
+    workload: Workload
+    rates: figures.Rates
+    costs: list[figures.Cost]  # empty where the head's system keeps no counters
+    links: Links
+
+
+def _lengths(target: Target, context: int, asked: Workload) -> tuple[int, int]:
+    props = target.call(chat.get, "/props")
+    if asked.concurrency > (slots := props["total_slots"]):
+        what = f"--concurrency is {asked.concurrency}, and the head serves {slots} at once."
+        raise BadInput(what, "Lower it, or raise llama_parallel.")
+    # Slots may each have a part of the context, or share all of it.
+    room = min(props["default_generation_settings"]["n_ctx"], context // asked.concurrency) - 2
+    tokens = asked.tokens or max(FEWEST_TOKENS, min(USUAL_TOKENS, room // 2))
+    prompt = asked.prompt_tokens or max(1, min(USUAL_PROMPT, room - tokens))
+    if prompt + tokens > room:
+        what = f"A request of {prompt} + {tokens} tokens does not fit: each has room for {room}."
+        raise BadInput(what, "Lower --prompt-tokens or --tokens, or raise llama_ctx_size.")
+    return prompt, tokens
+
+
+def measure(site: Site, asked: Workload, links: Links | None = None) -> Measurement:
+    target, deployment, progress = of_site(site, PATIENCE), site.deployment, site.fleet.progress
+    assert deployment
+    wake(site, PATIENCE)
+    prompt, tokens = _lengths(target, deployment["context"], asked)
+    # First, so that it also warms the devices up.
+    progress.working("Timing each device")
+    waits = target.call(timing.waits, site.member(site.cluster.head), endpoints(deployment), tokens)
+    waves = []
+    for run in range(asked.runs):
+        progress.working("Timing requests", run / asked.runs)
+        waves.append(target.call(timing.wave, prompt, tokens, asked.concurrency))
+    links = time_links(site, deployment, links or {})
+    return Measurement(
+        Workload(prompt, tokens, asked.concurrency, asked.runs),
+        figures.Rates.of(waves),
+        figures.costs(deployment, waits, links) if waits else [],
+        links,
+    )
+
+
+def bench(site: Site, asked: Workload) -> Measurement:
+    now = status.examine(site)
+    if now["state"] not in GOOD and now["problems"]:
+        raise Failure.of([*now["problems"], Problem("Nothing was measured: the cluster is not healthy.")])
+    if now["head"]["busy"]:
+        site.fleet.progress.warn(Problem("The head is serving someone else, which lowers the figures."))
+    return measure(site, asked)
