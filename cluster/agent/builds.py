@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import select
@@ -12,9 +13,9 @@ import socket
 import sys
 import time
 from pathlib import Path
-from typing import Iterable, TypedDict
+from typing import Callable, Iterable, TypedDict, TypeVar
 
-from cluster.agent import commands
+from cluster.agent import commands, files, loader
 from cluster.agent.errors import AgentError
 from cluster.llamacpp import binaries, handshake, output
 
@@ -23,6 +24,7 @@ READ_COMMIT = (
 )
 VERSIONS_TRIED = 32
 NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
+T = TypeVar("T")
 
 
 class Build(TypedDict):
@@ -62,6 +64,24 @@ def fingerprint(paths: Iterable[str]) -> str:
     return hashlib.sha256(repr(marks).encode()).hexdigest()[:12]
 
 
+def _remembered(topic: str, paths: list[str], env: dict[str, str], find_out: Callable[[], T]) -> T:
+    """What follows from these files alone is found out once, and kept beside the agent's copy."""
+    # Without its libraries, the program may be a script that runs any other.
+    if not (loader.folder and any("libggml-base" in os.path.basename(path) for path in paths)):
+        return find_out()
+    # Unlike the time of modification, the time of change cannot be set back.
+    marks = [(path, os.stat(path).st_ino, os.stat(path).st_ctime_ns) for path in paths]
+    note = Path(loader.folder, f"{topic}-{hashlib.sha256(repr((marks, env)).encode()).hexdigest()[:16]}.json")
+    with contextlib.suppress(OSError, ValueError):
+        known: T = json.loads(note.read_bytes())
+        return known
+    found = find_out()
+    if found and note.parent.is_dir():
+        with contextlib.suppress(OSError):
+            files.write_atomically(note, json.dumps(found).encode(), is_durable=False)
+    return found
+
+
 def _run_traced(argv: list[str], env: dict[str, str]) -> tuple[int, str, list[str]]:
     """Also gives the libraries that the program loaded, which need not be the ones beside it."""
     code, text = commands.run(argv, {**env, "LD_DEBUG": "files"})
@@ -75,7 +95,8 @@ def _describe(path: str, listing: str, libraries: list[str], env: dict[str, str]
     names = [os.path.basename(library) for library in libraries]
     own = [library for library, name in zip(libraries, names) if name.startswith(("libggml", "libllama"))]
     base = next((library for library in own if "libggml-base" in os.path.basename(library)), None)
-    commit = commands.run([sys.executable, "-I", "-S", "-c", READ_COMMIT, base], env)[1] if base else ""
+    read = [sys.executable, "-I", "-S", "-c", READ_COMMIT, base or ""]
+    commit = base and _remembered("commit", [base], env, lambda: output.commit(commands.run(read, env)[1]))
     cuda = re.search(r"libcu(?:dart|blas)\.so\.(\d+)", " ".join(names))
     return {
         "path": path,
@@ -83,7 +104,7 @@ def _describe(path: str, listing: str, libraries: list[str], env: dict[str, str]
         "env": {},
         "files": [path, *own],
         "fingerprint": fingerprint([path, *own]),
-        "commit": output.commit(commit),
+        "commit": commit,
         "number": None,
         "protocol": None,
         "cuda": cuda[1] if cuda else None,
@@ -121,11 +142,15 @@ def probe_worker(path: str, env: dict[str, str]) -> Build:
     build["command"], build["env"] = command, needed
     if not build["devices"]:
         raise _does_not_run(path, code, listing)
-    # The banner comes before the bind, and a host that is no address ends the run with no port opened.
-    code, banner = commands.run([*command, "-d", "CPU", "-H", "none"], {**env, **NO_GPUS})
-    build["protocol"] = output.banner_protocol(banner)
-    if not build["protocol"]:
-        raise _does_not_run(path, code, banner)
+
+    def read_protocol() -> list[int]:
+        # The banner comes before the bind, and a host that is no address ends the run with no port opened.
+        code, banner = commands.run([*command, "-d", "CPU", "-H", "none"], {**env, **NO_GPUS})
+        if not (protocol := output.banner_protocol(banner)):
+            raise _does_not_run(path, code, banner)
+        return protocol
+
+    build["protocol"] = _remembered("protocol", build["files"], env, read_protocol)
     return build
 
 
@@ -170,9 +195,13 @@ def probe_head(
     if code != 0:
         raise _does_not_run(path, code, listing)
     build = _describe(path, listing, libraries, env)
-    build["number"], commit = output.version(commands.run([path, "--version"], {**env, **NO_GPUS})[1])
+
+    def ask(flag: str) -> str:
+        return commands.run([path, flag], {**env, **NO_GPUS})[1]
+
+    build["number"], commit = output.version(ask("--version"))
     build["commit"] = commit = build["commit"] or commit
-    usage = commands.run([path, "--help"], {**env, **NO_GPUS})[1]
+    usage = ask("--help")
     flags = output.flags(usage)
     if "--rpc" in flags and with_protocol:
         twin = sibling and commit and sibling["commit"] and binaries.same_commit(commit, sibling["commit"])

@@ -12,7 +12,6 @@ import struct
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Iterator, TypedDict
 
@@ -20,6 +19,7 @@ from cluster.agent import builds, files, memory, network, observe, processes, re
 from cluster.agent.facts import Question
 from cluster.agent.files import read_text
 from cluster.agent.records import Member
+from cluster.agent.threads import at_once
 from cluster.llamacpp import binaries
 
 CARDS = Path("/sys/class/net")
@@ -120,8 +120,7 @@ def knock(targets: list[tuple[str, int]]) -> list[str | None]:
             return error.strerror or str(error)
         return None
 
-    with ThreadPoolExecutor(max(1, len(targets))) as pool:
-        return list(pool.map(attempt, targets))
+    return at_once(attempt, targets)
 
 
 def time_link(address: str, port: int, with_speed: bool) -> Timing:

@@ -48,10 +48,12 @@ def _open_files(pid: int) -> dict[int, str]:
 
 
 def _from_proc(pids: list[int]) -> list[Socket]:
-    owned = {name for pid in pids for name in _open_files(pid).values()}
+    owned = {name for pid in pids for name in _open_files(pid).values() if name.startswith("socket:")}
     found: list[Socket] = []
-    for table in ("tcp", "tcp6") if any(name.startswith("socket:") for name in owned) else ():
-        for line in read_text(processes.PROC / "net" / table).splitlines()[1:]:
+    for table in ("tcp", "tcp6"):
+        # The kernel walks every bucket of a table, which takes milliseconds.
+        rows = read_text(processes.PROC / "net" / table).splitlines()[1:] if len(found) < len(owned) else []
+        for line in rows:
             _, local, peer, state, queues, _, retransmits, _, _, inode, *_ = line.split()
             if f"socket:[{inode}]" in owned:
                 unsent, unread = (int(size, 16) for size in queues.split(":"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 from typing import Any, Callable, TypedDict
 
@@ -13,6 +12,7 @@ from cluster.agent.errors import AgentError
 from cluster.agent.observe import Observation, Process, is_listening, observe
 from cluster.agent.records import HEAD, Member
 from cluster.agent.serve import report
+from cluster.agent.threads import at_once
 from cluster.llamacpp import handshake, output
 
 DIAL_SECONDS = 5.0
@@ -55,8 +55,7 @@ def _reach(endpoint: str, seconds: float) -> Reached:
 
 def reach(endpoints: list[str], seconds: float = DIAL_SECONDS) -> dict[str, Reached]:
     """Greet workers from this host. Only for workers that no head is using."""
-    with ThreadPoolExecutor(max(1, len(endpoints))) as pool:
-        return dict(zip(endpoints, pool.map(lambda each: _reach(each, seconds), endpoints)))
+    return dict(zip(endpoints, at_once(lambda each: _reach(each, seconds), endpoints)))
 
 
 class _Watch:
@@ -92,16 +91,16 @@ def await_head(
     member: Member, workers: list[str], patience: float, tell: Callable[[int], None] = report
 ) -> None:
     """Returns when the model is loaded, however long that takes, unless nothing moves for `patience`."""
-    watch, told = _Watch(member, workers), 0.0
-    for _ in processes.ticks(float("inf"), slowest=0.05):
+    watch = _Watch(member, workers)
+    for _ in processes.ticks(float("inf"), slowest=0.1):
         head = watch.look()
-        if is_listening(head) and api.call(head["program"], "/health", timeout=2)[0] == 200:
-            return
         if watch.idle() > patience:
             raise AgentError(f"Loading stalled: nothing moved for {patience:g} s.")
-        if time.monotonic() - told > 0.25:
-            told = time.monotonic()
-            tell(watch.sent)
+        tell(watch.sent)
+        # A look costs ten times as much as a request.
+        for _ in processes.ticks(0.25, slowest=0.03) if is_listening(head) else ():
+            if api.call(head["program"], "/health", timeout=2)[0] == 200:
+                return
         if head["uptime"] > 10:
             time.sleep(0.4)
 

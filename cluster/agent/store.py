@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 from typing import Iterator
 
-from cluster.agent import archives, builds, files, records, units
+from cluster.agent import builds, files, records, units
 from cluster.agent.errors import AgentError
 from cluster.agent.records import Member
 from cluster.llamacpp import binaries
@@ -143,6 +143,8 @@ def install_build(member: Member, item: str, digest: str, env: dict[str, str], i
     package = verified(member, digest)
     try:
         with _staged(member, item, {}) as folder:
+            from cluster.agent import archives  # Slow to import, and seldom needed.
+
             archives.extract(package, folder)
             worker, head = (
                 builds.locate(str(folder), names) for names in (binaries.WORKER_NAMES, binaries.HEAD_NAMES)

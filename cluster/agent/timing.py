@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from functools import partial
-from threading import Thread
-from typing import Callable, TypedDict
+from threading import Event
+from typing import TypedDict
 
 from cluster.agent import chat, observe, traffic, trials
 from cluster.agent.errors import AgentError
 from cluster.agent.records import HEAD, Member
+from cluster.agent.threads import at_once
 
 TEXT = "The river rose in the night, and by morning the ferry was the only way into town. "
 LOOK_SECONDS = 0.0002
@@ -41,28 +42,6 @@ def _request(server: chat.Server, prompt: list[int], tokens: int, arrivals: list
         raise AgentError("The reply broke off.", chat.LOOK)
 
 
-def _together(
-    jobs: list[Callable[[], None]], meanwhile: Callable[[list[Thread]], None] | None = None
-) -> None:
-    errors = []
-
-    def work(job: Callable[[], None]) -> None:
-        try:
-            job()
-        except Exception as error:
-            errors.append(error)
-
-    threads = [Thread(target=work, args=(job,), daemon=True) for job in jobs]
-    for thread in threads:
-        thread.start()
-    if meanwhile:
-        meanwhile(threads)
-    for thread in threads:
-        thread.join()
-    if errors:
-        raise errors[0]
-
-
 def _prompt(server: chat.Server, length: int) -> list[int]:
     tokens: list[int] = chat.get(server, "/tokenize", {"content": TEXT})["tokens"]
     return (tokens * length)[:length]
@@ -72,7 +51,7 @@ def wave(server: chat.Server, prompt_tokens: int, tokens: int, concurrency: int)
     prompt = _prompt(server, prompt_tokens)
     replies: list[list[tuple[float, int]]] = [[] for _ in range(concurrency)]
     began = time.monotonic()
-    _together([partial(_request, server, prompt, tokens, reply) for reply in replies])
+    at_once(partial(_request, server, prompt, tokens), replies)
     # Until the last prompt is through, the server's time goes to prompts.
     turn, end = max(reply[0][0] for reply in replies), max(reply[-1][0] for reply in replies)
     later = sum(reply[-1][1] - max(count for at, count in reply if at <= turn) for reply in replies)
@@ -107,8 +86,16 @@ def waits(server: chat.Server, member: Member, workers: list[str], tokens: int) 
     arrivals: list[tuple[float, int]] = []
     looks: list[tuple[float, list[traffic.Counters]]] = []
 
-    def watch(threads: list[Thread]) -> None:
-        while threads[0].is_alive():
+    has_ended = Event()
+
+    def generate() -> None:
+        try:
+            _request(server, _prompt(server, 8), tokens, arrivals)
+        finally:
+            has_ended.set()
+
+    def watch() -> None:
+        while not has_ended.is_set():
             counters = [each for each in traffic.read(links) if each]
             if arrivals and len(counters) == len(links):
                 # Only changes are kept, and the latest look.
@@ -117,7 +104,7 @@ def waits(server: chat.Server, member: Member, workers: list[str], tokens: int) 
                 looks.append((time.monotonic(), counters))
             time.sleep(LOOK_SECONDS)
 
-    _together([partial(_request, server, _prompt(server, 8), tokens, arrivals)], watch)
+    at_once(lambda job: job(), [generate, watch])
     if len(looks) < 2 or {peer for _, peer in links} != set(workers):
         return None
     (spent, own), count = share_out(looks), arrivals[-1][1] - arrivals[0][1]

@@ -1,5 +1,7 @@
 """The `rpcctl` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -111,6 +113,9 @@ def _as_failure(error: Exception) -> Failure:
 
 
 def main() -> None:
+    # Most objects are those of imports, and looking through them takes a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

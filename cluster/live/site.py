@@ -81,9 +81,10 @@ class Site:
 
     def read(self, command: str | None = None) -> None:
         """Read the ledger. A command that is going to change the cluster takes the lock first."""
-        if command:
-            self.head.call(ledger.lock, self.id, _holder(command))
-        self.ledger = self.head.call(ledger.read, self.id, list(Ledger.__annotations__))
+        locked = self.head.begin(ledger.lock, self.id, _holder(command)) if command else lambda: None
+        found = self.head.begin(ledger.read, self.id, list(Ledger.__annotations__))
+        locked()
+        self.ledger = found()
 
     def remember(self) -> None:
         leftovers = [(host.name, host.snapshot()) for host in self.leftovers]

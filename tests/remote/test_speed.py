@@ -16,7 +16,7 @@ def uneven(lab, gpus):
     """The GPU with the most memory is the slow one."""
     head, fast = lab.network.add("a"), lab.network.add("c", env=gpus.env([400], seed="c"))
     slow = lab.network.add("b", env=gpus.env([2000], seed="b", slowdown=15))
-    lab.inventory(head, [slow, fast], rpc_args="-t 1")
+    lab.inventory(head, [slow, fast])
     return lab
 
 

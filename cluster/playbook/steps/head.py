@@ -128,7 +128,10 @@ def _generate(run: Run) -> tuple[str, dict[str, dict[str, int]]]:
 def prove(run: Run) -> None:
     """Check that every device holds its layers, and generate. A proven cluster is left in peace."""
     site, target, proof = run.site, run.target, run.site.proof
-    if run.has_changed_hosts or not run.health or run.health.state not in ("healthy", "sleeping"):
+    if (target["head"], HEAD) in run.changes:
+        # The proof is still to come, and all hosts are looked at after it.
+        run.seen[target["head"]] = site.head.call(observe.observe, site.member(run.cluster.head))
+    elif run.has_changed_hosts or not run.health or run.health.state not in ("healthy", "sleeping"):
         run.seen = status.look(site).checked()
     if any(each["is_proving"] for seen in run.seen.values() for each in seen["processes"].values()):
         site.head.call(startup.await_proof, site.member(run.cluster.head))

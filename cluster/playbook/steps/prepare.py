@@ -82,9 +82,10 @@ def gather_facts(run: Run) -> None:
     def ask(host: Host, session: Session, member: Member) -> tuple[facts.Facts, observe.Observation]:
         question = question_for(run, host, head_addresses)
         offer_pynvml(session, host.settings.rpc_env | host.settings.llama_env)
-        found = session.call(facts.gather, question)
+        gathered, observed = session.begin(facts.gather, question), session.begin(observe.observe, member)
+        found = gathered()
         Failure.raise_any(Problem(what, fix, host.name, detail) for what, fix, detail in found["errors"])
-        return found, session.call(observe.observe, member)
+        return found, observed()
 
     answers = site.everywhere(ask).checked()
     run.seen = {name: seen for name, (_, seen) in answers.items()}
