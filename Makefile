@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs bench
 
 demo: .venv/installed
 	$(BIN)/rpcctl up inventory/localhost.yaml
@@ -14,6 +14,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+
+bench: .venv/installed-dev .venv/pyinfra
+	$(BIN)/python -m benchmarks.bringing_up
+	$(BIN)/python -m benchmarks.tuning
+	$(BIN)/python -m benchmarks.tensor_cache
 
 docs: .venv/installed
 	$(BIN)/python -m cluster.inventory.reference > docs/variables.md
@@ -29,3 +34,7 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+# It pins versions of its own.
+.venv/pyinfra: | $(BIN)/python
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet 'pyinfra==3.10.*' || { rm -rf $@; exit 1; }

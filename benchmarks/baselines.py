@@ -1,7 +1,6 @@
 """What people use instead of rpcctl. Each starts the processes, waits for /health, and checks nothing."""
 
 import json
-import os
 import shlex
 import signal
 import subprocess
@@ -11,7 +10,7 @@ from pathlib import Path
 from tests.support.lab import ours
 from tests.support.needs import ROOT, eventually
 
-PYINFRA = Path(os.environ.get("PYINFRA", ROOT / ".venv/pyinfra/bin/pyinfra"))
+PYINFRA = ROOT / ".venv/pyinfra/bin/pyinfra"
 WAIT = "until curl -sf --noproxy '*' 127.0.0.1:8080/health >/dev/null; do sleep 0.05; done"
 
 

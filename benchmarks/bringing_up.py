@@ -66,7 +66,9 @@ def baselines():
 
 def usage():
     with lab() as user:
-        print(f"\n--help {median(timed(user.run, '--help') for _ in range(4 * RUNS)):.3f} s")
+        whole = median(timed(user.run, "--help") for _ in range(4 * RUNS))
+    bare = median(timed(subprocess.run, [sys.executable, "-c", ""]) for _ in range(4 * RUNS))
+    print(f"\n--help {whole:.3f} s, of which Python's own start is {bare:.3f} s")
 
 
 def scale():

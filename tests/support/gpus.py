@@ -44,7 +44,7 @@ class Simulator:
         return [f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{seed}/{index}')}" for index in range(count)]
 
 
-def build_simulator(source_tree: Path, binaries: Path, folder: Path) -> Simulator:
+def build_simulator(source_tree: Path, binaries: Path | str, folder: Path) -> Simulator:
     """Compile into `folder`, against llama.cpp's source and the shared libraries built from it."""
     folder = folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)

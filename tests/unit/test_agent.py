@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster.agent import identity, processes, sockets
+from cluster.agent import identity, loader, processes, sockets
 from cluster.hosts import bundle
 
 STUBBORN = "import signal,time;signal.signal(signal.SIGTERM,signal.SIG_IGN);print(flush=True);time.sleep(99)"
@@ -91,3 +91,15 @@ def test_where_the_table_of_sockets_is_hidden(tmp_path, monkeypatch):
                 "ESTABLISHED",
             ]
         child.kill()
+
+
+@pytest.mark.parametrize("damage", [b"", b"pass\n", b"\xff"])
+def test_a_damaged_copy_of_the_agent_is_not_used(tmp_path, damage):
+    sources = bundle.sources()
+    for path, source in sources.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(source)
+    copy = str(tmp_path), list(sources), loader.checksum(sources)
+    assert loader.read_copy(*copy) == sources
+    (tmp_path / "cluster/agent/serve.py").write_bytes(damage)
+    assert loader.read_copy(*copy) is None

@@ -1,0 +1,130 @@
+"""What `tune` finds, beside `llama-server --rpc` with every worker. Arguments: any of the parts below."""
+
+import contextlib
+import json
+import sys
+from itertools import product
+from statistics import median
+
+from benchmarks.baselines import Baselines
+from benchmarks.rig import lab, timed
+from cluster.progress import Progress
+from cluster.provision.source_build import PINNED, source_tree
+from tests.support.gpus import build_simulator
+
+REQUEST = {"prompt": "Once upon a time", "n_predict": 64, "temperature": 0, "ignore_eos": True}
+BLOCKS, STEP, ROUNDS = 30, 5, 3
+
+
+@contextlib.contextmanager
+def cluster(*devices):
+    """A host for each simulated GPU, which is given as its MiB and its slowdown."""
+    with lab() as user:
+        gpus = build_simulator(
+            source_tree(PINNED, Progress()), user.variables["llama_dir"], user.home.parent / "gpus"
+        )
+        workers = [
+            user.network.add(f"w{at}", env=gpus.env([memory], seed=str(at), slowdown=slowdown))
+            for at, (memory, slowdown) in enumerate(devices)
+        ]
+        user.inventory(user.network.add("head"), workers, llama_ctx_size=1024)
+        yield user, workers
+
+
+def rate(user, requests=3):
+    """Tokens a second, as llama-server itself counts them."""
+    return median(user.ask(REQUEST)["timings"]["predicted_per_second"] for _ in range(requests))
+
+
+def rate_of(user, *arguments, path=None, requests=3):
+    """None if it does not fit."""
+    if user.run("up", path or user.path, *arguments, code=None).code:
+        return None
+    found = rate(user, requests)
+    user.run("down")
+    return found
+
+
+def in_turns(ways):
+    """So that a slow minute costs each the same."""
+    rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
+    for name in ways:
+        rates = [each[name] for each in rounds]
+        ratio = median(rates) / median(each[next(iter(ways))] for each in rounds)
+        print(f"  {name:44}{median(rates):6.1f} tokens/s ({min(rates):.1f} to {max(rates):.1f}){ratio:6.2f}")
+
+
+def tuned(user):
+    """Tunes, and returns what measures the result."""
+    said = []
+    took = timed(
+        lambda: said.append(user.run("tune", user.path, "--write", "--json", "--prompt-tokens", "16"))
+    )
+    trials = said[0].json["trials"]
+    (best,) = [each["layers"] for each in trials if each["is_best"]]
+    print(f"  {len(trials)} trials in {took:.0f} s chose {best}")
+    return lambda: rate_of(user)
+
+
+def beside_default(title, *devices):
+    print(f"\n{title}")
+    with cluster(*devices) as (user, workers):
+        baselines = Baselines(user, user.head, workers)
+
+        def default():
+            baselines.script()
+            found = rate(user)
+            baselines.stop()
+            return found
+
+        in_turns({"llama.cpp's default": default, "tuned": tuned(user)})
+
+
+def needed():
+    beside_default("Two equal workers, and both are needed", *[(150, 1)] * 2)
+
+
+def eight():
+    beside_default("Eight equal workers, where two hold the model", *[(150, 1)] * 8)
+
+
+def slow():
+    beside_default("The GPU with the most memory is four times slower", (400, 4), (150, 1), (150, 1))
+
+
+def exhaustive():
+    print(f"\nThree unlike GPUs, beside every split in steps of {STEP} blocks with each host last")
+    with cluster((110, 1), (150, 2), (400, 3)) as (user, workers):
+        names, other = [each.name for each in workers], user.home / "split.yaml"
+
+        def rate_of_split(split, last, requests=3):
+            own = {name: {"rpc_layers": n, "rpc_order": int(name == last)} for name, n in split.items()}
+            user.inventory(user.head, workers, own, other, llama_ctx_size=1024)
+            return rate_of(user, path=other, requests=requests)
+
+        splits = [
+            dict(zip(names, each, strict=True))
+            for each in product(range(0, BLOCKS + 1, STEP), repeat=len(names))
+            if sum(each) == BLOCKS
+        ]
+        tried = [(rate_of_split(each, last, 1), each, last) for each in splits for last in each if each[last]]
+        fitting = sorted((each for each in tried if each[0]), key=lambda each: -each[0])
+        print(f"  {len(fitting)} of {len(tried)} fit")
+        best = {
+            f"{json.dumps(split)}, {last} last": lambda way=(split, last): rate_of_split(*way)
+            for _, split, last in fitting[:3]
+        }
+        in_turns(best | {"tuned": tuned(user)})
+
+
+def transport():
+    print("\nTwo workers, by rpc_transport")
+    with cluster(*[(150, 1)] * 2) as (user, _):
+        in_turns({way: lambda way=way: rate_of(user, "-e", f"rpc_transport={way}") for way in ("tcp", "ssh")})
+
+
+PARTS = {part.__name__: part for part in (needed, eight, slow, exhaustive, transport)}
+
+if __name__ == "__main__":
+    for chosen in sys.argv[1:] or PARTS:
+        PARTS[chosen]()
