@@ -195,6 +195,10 @@ def probe_head(
     if code != 0:
         raise _does_not_run(path, code, listing)
     build = _describe(path, listing, libraries, env)
+    if sibling:
+        # A newer head keeps quiet about which GPUs are built in, and a worker does not.
+        built_in = {each["description"] for each in sibling["devices"] if each["name"] in sibling["unified"]}
+        build["unified"] += [each["name"] for each in build["devices"] if each["description"] in built_in]
 
     def ask(flag: str) -> str:
         return commands.run([path, flag], {**env, **NO_GPUS})[1]

@@ -99,7 +99,7 @@ def gather(question: Question) -> Facts:
     nvidia = hardware.nvidia(question["pynvml"], {**question["env"], **(asked["env"] if asked else {})})
     # CUDA's own order need not be NVML's. This makes CUDA0 the GPU that nvidia-smi calls 0.
     order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    if nvidia and nvidia["gpus"]:
+    if nvidia and nvidia["gpus"] and all(gpu["uuid"].startswith("GPU-") for gpu in nvidia["gpus"]):
         order["CUDA_VISIBLE_DEVICES"] = ",".join(gpu["uuid"] for gpu in nvidia["gpus"])
 
     worker, head = None, None

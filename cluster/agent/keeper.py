@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from cluster.agent import builds, cache, processes, records, startup
+from cluster.agent import builds, cache, network, processes, records, startup
 from cluster.agent.commands import environment
 from cluster.agent.errors import AgentError
 from cluster.agent.lookout import LOST, Lookout
@@ -152,6 +152,9 @@ class Keeper:
     def _hindrance(self) -> str | None:
         if _marks(self.program) != self.entry["marks"]:
             return "its binary or model is not the one that was checked"
+        # At boot, the address may come later than the supervisor.
+        if network.bind_error(self.program["address"], 0) == "EADDRNOTAVAIL":
+            return f"it waits for its host to have the address {self.program['address']}"
         workers = self.lookout.workers
         # Handshakes are safe only now, while the head is stopped. Those that answered are left in peace.
         for endpoints in (self.awaited, workers) if workers else ():

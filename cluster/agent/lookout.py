@@ -36,7 +36,7 @@ class Lookout:
         if size != self.asleep_at_size:
             state = observe.api_state(observe.look(self.entry, processes.everything()), self.folder)
             self.asleep_at_size = size if state in ("sleeping", "stranded") and size else -1
-            return state not in ("ready", "busy")
+            return state not in observe.LOADED
         return True
 
     def _lost_worker(self, own: list[Socket]) -> str | None:

@@ -11,7 +11,7 @@ from typing import TypedDict
 class Gpu(TypedDict):
     uuid: str
     name: str
-    total: int | None  # None where the GPU shares the host's memory
+    total: int | None  # None where the GPU shares the host's memory; 0 where it will not say, as under MIG
     free: int | None
     load: int | None
 
@@ -21,6 +21,22 @@ class Nvidia(TypedDict):
     driver: str
     cuda: str
     error: str | None
+
+
+def _describe(index: int) -> Gpu:
+    import pynvml
+
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    name = pynvml.nvmlDeviceGetName(handle)
+    gpu = Gpu(uuid=pynvml.nvmlDeviceGetUUID(handle), name=name, total=0, free=None, load=None)
+    try:
+        memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+        gpu["total"], gpu["free"] = memory.total, memory.free
+    except pynvml.NVMLError as error:
+        gpu["total"] = None if error.value == pynvml.NVML_ERROR_NOT_SUPPORTED else 0
+    with contextlib.suppress(pynvml.NVMLError):
+        gpu["load"] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
+    return gpu
 
 
 def query() -> Nvidia:
@@ -34,15 +50,12 @@ def query() -> Nvidia:
             cuda = pynvml.nvmlSystemGetCudaDriverVersion()
             found["cuda"] = f"{cuda // 1000}.{cuda % 1000 // 10}"
         for index in range(pynvml.nvmlDeviceGetCount()):
-            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-            name = pynvml.nvmlDeviceGetName(handle)
-            gpu = Gpu(uuid=pynvml.nvmlDeviceGetUUID(handle), name=name, total=None, free=None, load=None)
-            with contextlib.suppress(pynvml.NVMLError):
-                memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-                gpu["total"], gpu["free"] = memory.total, memory.free
-            with contextlib.suppress(pynvml.NVMLError):
-                gpu["load"] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
-            found["gpus"].append(gpu)
+            try:
+                found["gpus"].append(_describe(index))
+            except pynvml.NVMLError as error:
+                # The count includes cards that are other users'.
+                if error.value != pynvml.NVML_ERROR_NO_PERMISSION:
+                    found["error"] = f"{error} (GPU {index})"
     except pynvml.NVMLError as error:
         # The library without its driver is a leftover on a machine that has no NVIDIA GPU.
         absent = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)

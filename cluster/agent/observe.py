@@ -13,6 +13,8 @@ from cluster.agent.sockets import Socket, sockets_of
 from cluster.llamacpp import output
 
 UNRECORDED = "has ended"
+# The states of the API in which the model is loaded.
+LOADED = ("ready", "busy", "failing")
 LOG_TAIL = 1 << 16
 
 
@@ -93,7 +95,7 @@ def api_state(head: Process, folder: Path) -> str:
         if status == 200 and properties.get("is_sleeping"):
             return "sleeping" if os.path.exists(api.option(argv, "--model") or "/") else "stranded"
     log = files.read_log(records.log_path(folder, records.HEAD), LOG_TAIL)
-    return "busy" if output.is_busy(log) else "ready"
+    return "failing" if output.has_failed(log) else "busy" if output.is_busy(log) else "ready"
 
 
 def _glance(folder: Path) -> Observation:

@@ -157,9 +157,10 @@ def install_build(member: Member, item: str, digest: str, env: dict[str, str], i
                 builds.probe_head(head, [], env, None, with_protocol=False)
     except AgentError as error:
         what = error.what.replace(f"{incoming(member, item)}.staging/", "The new ")
-        raise AgentError(
-            what, "Choose another llama_version or llama_backend, or install what it lacks.", error.detail
-        ) from None
+        fix = "Choose another llama_version or llama_backend, or install what it lacks."
+        if "version `GLIBC" in error.detail:
+            fix = "It was built for a newer Linux. Build it there, with llama_version: pinned or GIT_URL@REF."
+        raise AgentError(what, fix, error.detail) from None
     finally:
         package.unlink()
     return _claim(member, item)

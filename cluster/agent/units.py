@@ -16,7 +16,7 @@ from cluster.agent.errors import AgentError
 from cluster.agent.records import Member
 
 # A service lacks what the login's profile sets, and the binaries were checked with these.
-INHERITED = ("HOME", "PATH", "LD_LIBRARY_PATH")
+INHERITED = re.compile(r"HOME|PATH|LD_LIBRARY_PATH|(GGML|CUDA|HIP|HSA|ROCR|VK|ONEAPI|ZES|OMP)_\w+")
 
 
 class Setting(TypedDict):
@@ -74,13 +74,14 @@ def setting(member: Member, hosts: list[str]) -> Setting:
         )
     argv, env = control.supervisor_command(member)
     machine_id = files.read_text("/etc/machine-id")
+    inherited = {name: value for name, value in commands.environment({}).items() if INHERITED.fullmatch(name)}
     others = [host for host in hosts if host != member["host"]]
     return {
         "hostname": socket.gethostname(),
         "machine_id": machine_id if re.fullmatch(r"[0-9a-f]{32}", machine_id) else "",
         "folder": str(records.folder_of(member)),
         "argv": argv,
-        "env": {**{name: os.environ[name] for name in INHERITED if name in os.environ}, **env},
+        "env": {**inherited, **env},
         "housemates": [
             host
             for host in others

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import paramiko
 from paramiko.agent import AgentSSH
+from paramiko.pkey import PublicBlob
 
 from cluster.hosts import algorithms
 from cluster.hosts.keyring import Keyring, public_half
@@ -21,6 +22,18 @@ class _Agent(AgentSSH):
     def __init__(self, connection: socket.socket) -> None:
         super().__init__()
         self._connect(connection)  # type: ignore[attr-defined]
+
+
+def _showing(key: paramiko.PKey, certificate: PublicBlob | None) -> paramiko.PKey:
+    """A copy, because other hosts are using the same key."""
+    if not isinstance(key, paramiko.AgentKey):
+        key = copy.copy(key)
+    elif certificate:
+        key = paramiko.AgentKey(key.agent, key.blob)
+    else:
+        return key
+    key.public_blob = certificate
+    return key
 
 
 class Login:
@@ -52,7 +65,10 @@ class Login:
         wanted = sorted(held, key=lambda blob: blob not in halves.values())
         for blob in wanted:
             if blob in halves.values() or self.route.get("identitiesonly") != "yes":
-                yield held[blob], f"{held[blob].fingerprint} from the agent"
+                beside = [f"{path}-cert.pub" for path in files if halves[path] == blob]
+                yield from self._with_certificates(
+                    held[blob], f"{held[blob].fingerprint} from the agent", beside
+                )
         opened = {path: self.keyring.key(path, ask=False) for path in files if halves[path] not in held}
         # Nobody is asked for a passphrase while a key without one may do.
         for path, key in sorted(opened.items(), key=lambda each: isinstance(each[1], str)):
@@ -60,20 +76,17 @@ class Login:
             if isinstance(usable, str):
                 self.tried.append(usable)
             else:
-                yield from self._with_certificates(usable, str(path))
+                yield from self._with_certificates(usable, str(path), [f"{path}-cert.pub"])
 
-    def _with_certificates(self, key: paramiko.PKey, name: str) -> Iterator[tuple[paramiko.PKey, str]]:
-        """Copies, because other hosts are using the same key."""
-        if key.public_blob:
-            yield key, f"{name}-cert.pub"
-        for certificate in map(self.route.path, self.route.all("certificatefile")):
-            certified = copy.copy(key)
+    def _with_certificates(
+        self, key: paramiko.PKey, name: str, beside: list[str]
+    ) -> Iterator[tuple[paramiko.PKey, str]]:
+        numbers = key.asbytes()[4 + len(key.get_name()) :]
+        for path in (*beside, *map(self.route.path, self.route.all("certificatefile"))):
             with contextlib.suppress(OSError, ValueError):
-                certified.load_certificate(str(certificate))
-                yield certified, str(certificate)
-        bare = copy.copy(key)
-        bare.public_blob = None
-        yield bare, name
+                if numbers in (certificate := PublicBlob.from_file(str(path))).key_blob:
+                    yield _showing(key, certificate), str(path)
+        yield _showing(key, None), name
 
     def _allows(self, method: str, option: str) -> bool:
         listed = self.route.get("preferredauthentications", method).split(",")
@@ -106,18 +119,24 @@ class Login:
                 self.tried.append("the password")
                 transport.auth_interactive(self.route.user, lambda _, __, fields: [password] * len(fields))
 
+    def _try_nothing(self, transport: paramiko.Transport) -> None:
+        """Tailscale's server knows the user by their address."""
+        with contextlib.suppress(paramiko.SSHException, EOFError):
+            transport.auth_none(self.route.user)
+
     def authenticate(self, transport: paramiko.Transport) -> None:
         # A password that was given is meant, and a full agent would use up the tries before it.
         # It is not meant for a jump host that takes a key.
         steps = [self._try_keys, self._try_password]
-        for step in steps if self.is_jump else reversed(steps):
+        for step in (*(steps if self.is_jump else reversed(steps)), self._try_nothing):
             if transport.is_active() and not transport.is_authenticated():
                 step(transport)
         if not transport.is_authenticated():
             kerberos = self.route.get("gssapiauthentication") == "yes"
             raise Unreachable(
                 f"The SSH login as {self.route.user} on {self.route.hostname} was refused.",
-                "Check ansible_user, and install your key there with ssh-copy-id, or use --ask-pass.",
+                "Check ansible_user (ansible.cfg is not read), and install your key there with ssh-copy-id, "
+                "or use --ask-pass.",
                 detail="Tried: "
                 + ("; ".join(self.tried) or "nothing, as no key was found")
                 + ("\nrpcctl cannot honour GSSAPIAuthentication." if kerberos else ""),

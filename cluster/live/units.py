@@ -41,11 +41,13 @@ def _quoted(text: str) -> str:
 def render(template: Template, cluster: str, host: str, setting: units.Setting) -> str:
     # systemd refuses quotes in a program's own path, and expands $ only in its arguments.
     argv = ["/usr/bin/env", *(_quoted(word.replace("$", "$$")) for word in setting["argv"])]
+    # A host name may come late, from DHCP, so it is asked for only where nothing else would do.
+    is_by_name = setting["housemates"] or not setting["machine_id"]
     return template.render(
         {
             "cluster": _bare(cluster),
             "host": _bare(host),
-            "hostname": _bare(glob.escape(setting["hostname"])),
+            "hostname": _bare(glob.escape(setting["hostname"])) if is_by_name else "",
             "machine_id": setting["machine_id"],
             "folder": _bare(setting["folder"]),
             "command": " ".join(argv),

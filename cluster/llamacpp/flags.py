@@ -29,7 +29,10 @@ HEAD = {
     ("--split-mode", "-sm", "--main-gpu", "-mg", "LLAMA_ARG_SPLIT_MODE", "LLAMA_ARG_MAIN_GPU"): _PLANNED,
     ("--fit", "-fit", "--fit-target", "-fitt", "--fit-ctx", "-fitc", "LLAMA_ARG_FIT"): _PLANNED,
     ("--log-disable", "--log-file", "--log-jsonl", "LLAMA_ARG_LOG_FILE", "LLAMA_LOG_FILE"): _LOGGED,
-    ("LLAMA_ARG_API_PREFIX",): "Give --api-prefix in llama_args.",
+    ("LLAMA_ARG_LOG_JSONL",): _LOGGED,
+    ("LLAMA_ARG_API_PREFIX", "LLAMA_ARG_SSL_CERT_FILE", "LLAMA_ARG_EMBEDDINGS", "LLAMA_ARG_RERANKING"): (
+        "Give it as a flag in llama_args, where rpcctl sees how to ask the head."
+    ),
     (
         "--help",
         "-h",

@@ -34,7 +34,8 @@ KNOWN = (
         "Install it, or rebuild on this host.",
     ),
     Known(
-        r"unknown argument|invalid argument|error while handling argument",
+        # A worker that the head could not use also shows as a bad --device.
+        r"unknown argument|invalid argument: |error while handling argument(?!.*invalid device: RPC)",
         "it rejects a flag",
         "Correct llama_args or rpc_args.",
     ),

@@ -94,3 +94,8 @@ def load(log: str) -> Load:
 def is_busy(log: str) -> bool:
     """Whether the head has a request in hand. Asking it would wake it, or wait behind that request."""
     return log.rfind("| processing task") > log.rfind("all slots are idle")
+
+
+def has_failed(log: str) -> bool:
+    """Whether a device failed in the last request. The head goes on, and on Metal so does the fault."""
+    return log.rfind("Compute error.") > log.rfind("| processing task")

@@ -26,7 +26,7 @@ def changes(
     faulty = {
         key
         for key, state in (health.states if health else {}).items()
-        if state in ("detached", "cut off", "stuck", "silent")
+        if state in ("detached", "cut off", "stuck", "silent", "failing")
     }
     for host, program in programs:
         key = host, program["name"]

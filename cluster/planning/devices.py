@@ -70,19 +70,26 @@ def _listed_gpus(survey: Survey, host: Host, build: Build, is_local: bool) -> li
         name, total, free = listed["name"], listed["total"], listed["free"]
         index = int(name.removeprefix(backend_of(name)) or 0)
         card = cards[index] if backend_of(name) == "CUDA" and index < len(cards) else None
-        pool = None
-        if name in build["unified"] or (card and card["total"] is None) or not total:
-            ram, pool = ram_of(survey, host), survey.place(host)
-            total = total or ram["total"]
-            free = min(
-                total, ram["available"] + survey.held_on_gpus.get(f"{host.name}/{name}", 0) * bool(card)
-            )
-        else:
-            free = min(free, card["free"]) if card and card["free"] is not None else free
-            free = min(total, free + survey.held_on_gpus.get(f"{host.name}/{name}", 0))
+        held, pool = survey.held_on_gpus.get(f"{host.name}/{name}", 0), None
+        is_unified = name in build["unified"] or (card and card["total"] is None)
+        if not total and not is_unified and backend_of(name) in ("CUDA", "ROCm"):
+            # A card that is too full to be asked reports nothing.
+            total, free = (card and card["total"]) or held, (card and card["free"]) or 0
+        elif is_unified or not total:
+            ram = ram_of(survey, host)
+            # What the firmware has set aside for a built-in GPU is no part of the RAM that Linux sees.
+            if (set_aside := min(total, free + held) - ram["total"]) > ram["available"]:
+                free = set_aside - held
+            else:
+                total, pool = total or ram["total"], survey.place(host)
+                free, held = ram["available"], held * bool(card)
+        elif card and card["free"] is not None:
+            free = min(free, card["free"])
+        # CUDA takes no other form, and a Jetson has another.
+        uuid = card["uuid"] if card and card["uuid"].startswith("GPU-") else None
         found.append(
             Device(
-                host, name, index, listed["description"], total, free, card and card["uuid"], is_local, pool
+                host, name, index, listed["description"], total, min(total, free + held), uuid, is_local, pool
             )
         )
     return found
@@ -96,6 +103,10 @@ def _check_usable(host: Host, build: Build, facts: Facts, gpus: list[Device]) ->
             f"Reboot, or reinstall it. {cpu_only}",
             host.name,
         )
+    if nvidia and nvidia["error"] and host.settings.rpc_devices == "auto" and nvidia["gpus"]:
+        others = ", ".join(gpu["uuid"] for gpu in nvidia["gpus"])
+        fix = f"Check it with nvidia-smi, or name the others{host.where()}:\n  rpc_devices: [{others}]"
+        raise Refusal(f"An NVIDIA GPU does not work: {nvidia['error']}.", fix, host.name)
     cards = len(nvidia["gpus"]) if nvidia else 0
     usable = sum(gpu.backend == "CUDA" for gpu in gpus)
     if 0 < usable < cards and host.settings.rpc_devices == "auto":
@@ -119,7 +130,8 @@ def _choose(host: Host, gpus: list[Device]) -> list[Device]:
     preferred = next((name for name in (*PREFERRED_BACKENDS, *backends) if name in backends), None)
     usual = [gpu for gpu in gpus if gpu.backend == preferred]
     if host.settings.rpc_devices == "auto":
-        return usual
+        # As in llama.cpp: a built-in GPU would only slow a card down.
+        return [gpu for gpu in usual if not gpu.pool] or usual
     chosen = []
     for word in host.settings.rpc_devices:
         by_index = [gpu for gpu in usual if word == str(gpu.index)]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from cluster.agent.observe import Observation, Process, is_listening
+from cluster.agent.observe import LOADED, Observation, Process, is_listening
 from cluster.agent.records import HEAD, TUNNEL, WORKER, Program
 from cluster.errors import Problem
 from cluster.planning.deployment import (
@@ -22,6 +22,7 @@ REPAIR = "Run `rpcctl up` with its inventory, or `rpcctl restart`, to repair it.
 WORKING = 0.03
 UNANSWERED_RETRANSMITS = 4
 API_FAULTS = {
+    "failing": "A device failed in the last request. `rpcctl logs head` shows how.",
     "silent": "The head runs, but its API does not answer.",
     "locked": "The head does not accept the key that is in its key file now.",
     "stranded": "The head is asleep and cannot wake: its model file is gone.",
@@ -113,7 +114,7 @@ def _judge_link(health: Health, host: str, worker: Process, head: Process | None
     outgoing = _links(head, "peer", endpoint_of(program)) if head else []
     if not is_listening(worker):
         health.fault(host, name, "deaf", f"{title(program)} runs, but does not listen.")
-    elif head is None or api not in ("ready", "busy"):
+    elif head is None or api not in LOADED:
         health.states[host, name] = "healthy" if _links(worker, "local", endpoint) else "idle"
     elif not outgoing or not _links(worker, "local", endpoint):
         health.fault(host, name, "detached", f"{title(program)} has lost its connection with the head.")
@@ -125,7 +126,7 @@ def _judge_link(health: Health, host: str, worker: Process, head: Process | None
 def _judge_external(health: Health, placement: Placement, head: Process | None, api: str | None) -> None:
     """Only the head's end can be seen, and a worker in use is never dialled."""
     key, endpoint = (placement["host"], str(placement["worker"])), str(placement["endpoint"])
-    if head is None or api not in ("ready", "busy"):
+    if head is None or api not in LOADED:
         health.states[key] = "external"
     elif min(_links(head, "peer", endpoint), default=UNANSWERED_RETRANSMITS) >= UNANSWERED_RETRANSMITS:
         fix = "rpcctl does not start it. See that it runs, and then run `rpcctl up`."

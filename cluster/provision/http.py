@@ -20,6 +20,8 @@ PAUSES = (0.2, 1.0, 4.0)  # seconds before each new try
 LONGEST_WAIT = 60  # for a rate limit; beyond it, the user is told when to come back
 TIMEOUT = 30
 CHUNK = 1 << 20
+# Hugging Face refuses to send a very large file in one reply.
+LONGEST_REPLY = 4 << 30
 
 
 class Refused(Failure):
@@ -61,12 +63,15 @@ class Service:
         """The bytes from `offset` to `size`. Each try starts at `url`, since signed redirects expire."""
         failures = 0
         while offset < size:
+            end = min(size, offset + LONGEST_REPLY)
+            span = {"Range": f"bytes={offset}-{end - 1}"} if end - offset < size else {}
             try:
-                with self._open(url, {"Range": f"bytes={offset}-"} if offset else {}) as reply:
+                with self._open(url, span) as reply:
                     position = self._start(reply, what, size, offset)
-                    while offset < size:
-                        if not (data := reply.read1(min(CHUNK, size - position))):
-                            raise IncompleteRead(b"", size - position)
+                    end = end if reply.status == 206 else size
+                    while offset < end:
+                        if not (data := reply.read1(min(CHUNK, end - position))):
+                            raise IncompleteRead(b"", end - position)
                         fresh = data[offset - position :]  # a server may ignore Range
                         position += len(data)
                         if fresh:

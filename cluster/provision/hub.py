@@ -20,7 +20,8 @@ from cluster.provision.http import Refused, Service
 NAME = r"\w[\w.-]*"
 REFERENCE = re.compile(rf"hf:(?P<repo>{NAME}/{NAME})(?P<selector>[/:].+)?", re.ASCII)
 PART = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)", re.I)
-COMPANION = re.compile(r"mmproj|(^|/)(mtp-|imatrix)|imatrix\.gguf$", re.I)  # GGUFs that are not the model
+# GGUFs that are not the model: projectors, draft models and importance matrices.
+COMPANION = re.compile(r"mmproj|(^|/)(mtp-|dflash-|eagle3-|dspark-|imatrix)|imatrix\.gguf$", re.I)
 USE_A_GGUF = "Download a GGUF of the model to the head, and set llama_model to its path."
 
 
@@ -82,7 +83,8 @@ def refused(repo: str, status: int, code: str) -> Failure | None:
     if status in (401, 403, 404):
         return BadInput(
             f"Hugging Face has no model {repo} that this user may read (HTTP {status}).",
-            "Check the spelling in llama_model. For a private repository, set HF_TOKEN.",
+            "Check the spelling in llama_model. For a private repository, set HF_TOKEN.\n"
+            "An expired token is refused for public ones too: `hf auth whoami` checks yours.",
         )
     return None
 

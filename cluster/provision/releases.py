@@ -1,5 +1,6 @@
 """llama.cpp's official releases: which archives a host needs, and getting them to the controller."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -38,6 +39,17 @@ class Asset:
 
 def choose_assets(tag: str, platform: Platform, backend: str, progress: Progress) -> list[Asset]:
     """The build for this kind of host, followed by its CUDA libraries if it has any."""
+    if not re.fullmatch(r"\w[\w.]*", tag, re.ASCII):
+        raise BadInput(f"{tag!r} does not name a release.", "Write llama_version as bNNNN.")
+    if _listing_file(tag).exists():
+        with contextlib.suppress(Failure):
+            return _choose(tag, platform, backend, progress)
+        # A release's files are uploaded one by one, so the saved listing may be of only some.
+        _listing_file(tag).unlink(missing_ok=True)
+    return _choose(tag, platform, backend, progress)
+
+
+def _choose(tag: str, platform: Platform, backend: str, progress: Progress) -> list[Asset]:
     assets = _listing(tag, progress)
     offered: dict[str, dict[str, Asset]] = {}
     for asset in assets:
@@ -94,9 +106,6 @@ def _cuda(tag: str, versions: list[str], backends: list[str], platform: Platform
 
 
 def _listing(tag: str, progress: Progress) -> list[Asset]:
-    if not re.fullmatch(r"\w[\w.]*", tag, re.ASCII):
-        raise BadInput(f"{tag!r} does not name a release.", "Write llama_version as bNNNN.")
-
     def make(draft: Path) -> None:
         draft.write_text(json.dumps([asdict(asset) for asset in _ask(tag, progress)]))
 

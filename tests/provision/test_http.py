@@ -53,6 +53,16 @@ def test_no_progress_ends_in_a_failure(server, get, trouble):
         get()
 
 
+def test_a_large_file_is_asked_for_in_pieces(server, get, pauses, monkeypatch):
+    monkeypatch.setattr(http, "LONGEST_REPLY", 6000)
+    assert get() == DATA
+    assert [each.headers["range"] for each in server.requests if each.storage] == [
+        "bytes=0-5999",
+        "bytes=6000-10039",
+    ]
+    assert not pauses
+
+
 def test_a_short_rate_limit_is_waited_out(server, get, pauses):
     server.rate_limit(7)
     assert get() == DATA

@@ -121,7 +121,7 @@ def test_the_hubs_refusals_are_explained(status, code, expected, tmp_path, empty
 
 PARTS = [f"Q8_0/m-Q8_0-0000{n}-of-00002.gguf" for n in (1, 2)]
 FILES = ["m-Q4_K_M.gguf", "m-Q4_K_S.gguf", "m-BF16.gguf", "m.f16.gguf", "mmproj-F16.gguf", *PARTS[::-1]]
-FILES += ["a-Q2_K.gguf", "b-Q2_K.gguf", "m-Q6_K-00001-of-00002.gguf", "a b#.gguf"]
+FILES += ["a-Q2_K.gguf", "b-Q2_K.gguf", "m-Q6_K-00001-of-00002.gguf", "a b#.gguf", "dflash-m-Q4_K_S.gguf"]
 
 
 @pytest.fixture

@@ -67,6 +67,12 @@ def test_no_match_lists_what_there_is(tag, said, progress):
         releases.choose_assets(tag, host(cuda="11.4"), "cuda", progress)
 
 
+def test_a_release_that_was_still_being_uploaded_is_listed_again(github, progress):
+    releases.choose_assets("b1", host(), "cpu", progress)
+    github.add_release("b1", {"llama-b1-bin-ubuntu-vulkan-x64.zip": DATA})
+    assert "vulkan" in releases.choose_assets("b1", host(), "vulkan", progress)[0].name
+
+
 @pytest.mark.parametrize("tag", ["b3", "../b2"])
 def test_an_unknown_release(tag, progress):
     with pytest.raises(BadInput, match="release"):
@@ -88,7 +94,7 @@ def test_a_later_run_resumes(asset, github, progress, corrupt):
     with pytest.raises(Failure, match="Could not download"):
         releases.fetch(asset, progress)
     assert releases.fetch(asset, progress).read_bytes() == DATA
-    assert github.requests[-1].headers.get("range") == (None if corrupt else "bytes=100-")
+    assert github.requests[-1].headers.get("range") == (None if corrupt else "bytes=100-10039")
 
 
 def test_a_corrupt_download_is_discarded(asset, github, progress):

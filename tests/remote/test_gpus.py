@@ -1,6 +1,7 @@
 """Simulated GPUs under the real binaries and the real pynvml."""
 
 import re
+from subprocess import CalledProcessError
 
 import pytest
 
@@ -90,3 +91,24 @@ def test_gpus_that_the_build_cannot_use(lab, gpus, where):
     assert re.search(rf"{where}: It has 1 NVIDIA GPU, and \S+ can use none", lab.up(code=3).err)
     lab.assert_nothing_runs()
     lab.up("-e", "rpc_devices=none")
+
+
+def test_a_lost_card_hides_no_other(lab, gpus):
+    head, box = lab.network.add("a"), lab.network.add("b", env=gpus.env([1000, 0, 1000]))
+    lab.inventory(head, [box])
+    refusal = lab.run("plan", lab.path, code=3).err
+    assert "b: An NVIDIA GPU does not work: GPU is lost (GPU 1)" in refusal
+    advice = refusal.splitlines()[-1]
+    assert len(lab.run("plan", lab.path, "--json", "-e", f"{{{advice}}}").json["devices"]) == 2
+
+
+def test_a_device_that_fails_under_a_head_that_goes_on(lab, gpus):
+    head = lab.network.add("a", env=gpus.env([1000]) | {"SIMULATED_FAULT": "/tmp/fault"})
+    lab.inventory(head, [])
+    lab.up()
+    head.run(["touch", "/tmp/fault"])
+    with pytest.raises(CalledProcessError):
+        lab.answer()
+    assert lab.status(code=1)["head"]["state"] == "failing"
+    head.run(["rm", "/tmp/fault"])
+    assert [each["change"] for each in lab.up("--json").json["changes"]] == ["restart"]

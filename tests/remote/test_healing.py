@@ -92,6 +92,17 @@ def test_a_binary_that_was_never_checked_is_not_started(lab, binaries):
     lab.up()
 
 
+def test_a_worker_waits_for_its_address(lab):
+    head, worker = lab.hosts("ab")
+    worker.run(["ip", "address", "add", "10.77.0.200/24", "dev", "eth0"], root=True)
+    lab.inventory(head, [worker], {"b": {"rpc_address": "10.77.0.200"}})
+    lab.up()
+    faults.boot(worker, supervisor_on(worker))
+    eventually(lambda: "to have the address" in next(worker.home.rglob("record.json")).read_text())
+    worker.run(["ip", "address", "add", "10.77.0.200/24", "dev", "eth0"], root=True)
+    eventually(lambda: ("10.77.0.200", 50052) in worker.listening())
+
+
 def test_a_long_log_is_rotated(lab):
     head, worker = lab.hosts("ab")
     lab.inventory(head, [worker], rpcctl_restart=True)

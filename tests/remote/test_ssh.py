@@ -123,6 +123,8 @@ def test_kinds_of_key(user):
 
 def test_the_agent(user, tmp_path_factory):
     hosts = [with_key(user, kind, kind) for kind in ("rsa", "ecdsa", "ed25519")]
+    sshd.generate_key(authority := user.network.folder / "authority")
+    trusting = {"TrustedUserCAKeys": f"{authority}.pub", "AuthorizedKeysFile": "none"}
     socket = tmp_path_factory.mktemp("agent") / "s"
     user.env["SSH_AUTH_SOCK"] = str(socket)
     with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as agent:
@@ -132,10 +134,21 @@ def test_the_agent(user, tmp_path_factory):
             # Only the private file says which of the agent's keys is meant.
             execute(["ssh-keygen", "-p", "-a", "1", "-N", "locked up", "-f", user.home / "ed25519"])
             (user.home / "ed25519.pub").unlink()
-            own = options(ecdsa="-o IdentitiesOnly=yes", ed25519="-o IdentitiesOnly=yes -i ed25519")
+            # The agent holds the bare key, and its certificate is issued later.
+            execute(["ssh-keygen", "-s", authority, "-I", "test", "-n", "ops", user.home / "rsa.pub"])
+            hosts.append(user.network.add("signed", sshd_options=trusting))
+            own = options(
+                ecdsa="-o IdentitiesOnly=yes", ed25519="-o IdentitiesOnly=yes -i ed25519", signed="-i rsa"
+            )
             assert problems(status(user, hosts, own)).keys() == {"ecdsa"}
         finally:
             agent.kill()
+
+
+def test_a_host_that_asks_for_nothing(user):
+    host = user.network.add("a", sshd_options=BY_PASSWORD | {"PermitEmptyPasswords": "yes"})
+    host.run(["sh", "-c", "echo ops:::::::: > /etc/shadow"], root=True)
+    assert problems(status(user, [host])) == {}
 
 
 def test_a_passphrase_is_asked_once_and_only_if_needed(user):

@@ -85,14 +85,17 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def send_blob(self, blob):
-        asked = not self.trouble.ignore_range and re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        asked = not self.trouble.ignore_range and re.fullmatch(
+            r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")
+        )
         start = int(asked[1]) if asked else 0
         if asked and start >= blob.size:
             self.begin(416, 0, {"Content-Range": f"bytes */{blob.size}"})
             return
-        span = {"Content-Range": f"bytes {start}-{blob.size - 1}/{blob.size}"} if asked else {}
-        self.begin(206 if asked else 200, blob.size - start, span)
-        left = blob.size if self.trouble.drop_after is None else self.trouble.drop_after
+        end = min(blob.size, int(asked[2]) + 1) if asked and asked[2] else blob.size
+        span = {"Content-Range": f"bytes {start}-{end - 1}/{blob.size}"} if asked else {}
+        self.begin(206 if asked else 200, end - start, span)
+        left = min(end - start, blob.size if self.trouble.drop_after is None else self.trouble.drop_after)
         with blob.open() as file:
             file.seek(start)
             while data := file.read(min(left, 1 << 20)):

@@ -9,6 +9,7 @@ from cluster.agent import memory, processes
 from cluster.errors import BadInput, Refusal
 from cluster.llamacpp import output
 from cluster.planning.deployment import head_program, workers
+from cluster.planning.devices import find_devices
 from cluster.planning.packing import Bin, pack
 from cluster.planning.plan import make_plan, outlook
 from cluster.units import bytes_of
@@ -256,3 +257,35 @@ def test_one_tight_share_costs_no_other_device_its_margin():
     made = plan(hosts, model(30, GIB), llama_ctx_size=2048, rpc_placement="fewest")
     assert len(shares(made)) == 3
     assert "compute buffers on b/CUDA0." in str(made.warnings)
+
+
+def card(**own):
+    gpu = {"uuid": "GPU-1", "name": "card", "total": 24 * GIB, "free": GIB, "load": 0} | own
+    return {"gpus": [gpu], "driver": "570", "cuda": "12.8", "error": None}
+
+
+@pytest.mark.parametrize(
+    ("worker", "free"),
+    [
+        pytest.param(machine([0], nvidia=card()), {"CUDA0": 1}, id="too full to ask"),
+        pytest.param(machine([0], backend="ROCm"), {"ROCm0": 0}, id="too full, and no NVML"),
+        pytest.param(machine([0], backend="OpenCL"), {"OpenCL0": 64}, id="it never says"),
+        pytest.param(machine([10], nvidia=card(total=0, free=None)), {"CUDA0": 10}, id="MIG"),
+        pytest.param(
+            machine([112], 32, "Vulkan", build_as={"unified": ["Vulkan0"]}), {"Vulkan0": 80}, id="set aside"
+        ),
+        pytest.param(
+            machine([32, 8], 64, "Vulkan", build_as={"unified": ["Vulkan0"]}),
+            {"Vulkan1": 8},
+            id="beside a card",
+        ),
+    ],
+)
+def test_what_odd_gpus_offer(worker, free):
+    found = find_devices(survey({"a": machine(), "b": worker}))
+    assert {each.name: each.free / GIB for each in found} == free
+
+
+def test_a_jetson_is_pinned_by_index():
+    made = plan({"a": machine(), "b": machine([16], nvidia=card(uuid="54d0709b", total=None, free=None))})
+    assert [each["env"]["CUDA_VISIBLE_DEVICES"] for _, each in workers(made.deployment)] == ["0"]

@@ -82,11 +82,13 @@ static const char *stream_name(ggml_backend_t stream) { return get_name(stream->
 
 static enum ggml_status (*compute_on_cpu)(ggml_backend_t, struct ggml_cgraph *);
 
-// It takes SIMULATED_SLOWDOWN times as long as the CPU.
-static enum ggml_status compute_slowly(ggml_backend_t stream, struct ggml_cgraph *graph) {
+// It takes SIMULATED_SLOWDOWN times as long as the CPU, and fails while the file SIMULATED_FAULT exists.
+static enum ggml_status compute(ggml_backend_t stream, struct ggml_cgraph *graph) {
+    const char *slowdown = getenv("SIMULATED_SLOWDOWN"), *fault = getenv("SIMULATED_FAULT");
+    if (fault && access(fault, F_OK) == 0) return GGML_STATUS_FAILED;
     int64_t began = ggml_time_us();
     enum ggml_status status = compute_on_cpu(stream, graph);
-    usleep((ggml_time_us() - began) * (atof(getenv("SIMULATED_SLOWDOWN")) - 1));
+    if (slowdown) usleep((ggml_time_us() - began) * (atof(slowdown) - 1));
     return status;
 }
 
@@ -95,7 +97,7 @@ static ggml_backend_t init_backend(ggml_backend_dev_t dev, const char *params) {
     stream->device = dev;
     stream->iface.get_name = stream_name;
     compute_on_cpu = stream->iface.graph_compute;
-    if (getenv("SIMULATED_SLOWDOWN")) stream->iface.graph_compute = compute_slowly;
+    stream->iface.graph_compute = compute;
     return stream;
 }
 

@@ -1,7 +1,7 @@
-// As much of libnvidia-ml.so.1 as pynvml needs to list cards. They always look idle and empty.
+// As much of libnvidia-ml.so.1 as pynvml needs to list cards. They look idle and empty; one of 0 MiB is lost.
 #include "gpus.h"
 
-enum { SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, INSUFFICIENT_SIZE = 7 };
+enum { SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15 };
 
 struct memory { unsigned long long total, free, used; };
 struct utilization { unsigned gpu, memory; };
@@ -33,6 +33,7 @@ int nvmlDeviceGetCount_v2(unsigned *out) {
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct gpu **out) {
     if (!users) return UNINITIALIZED;
     if (index >= count) return INVALID_ARGUMENT;
+    if (gpus[index].total == 0) return GPU_IS_LOST;
     *out = &gpus[index];
     return SUCCESS;
 }
