@@ -14,6 +14,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/installed-dev .venv/pyinfra
 	$(BIN)/python -m benchmarks.bringing_up

@@ -17,6 +17,14 @@ def option(argv: list[str], flag: str) -> str | None:
     return next((value for name, value in zip(argv, argv[1:]) if name.replace("_", "-") == flag), None)
 
 
+def url_of(head: Program, address: str | None = None) -> str:
+    """As it is dialled on its own host, unless another address is given."""
+    address, argv = address or WILDCARDS.get(head["address"], head["address"]), head["argv"]
+    scheme = "https" if option(argv, "--ssl-cert-file") else "http"
+    host = f"[{address}]" if ":" in address else address
+    return f"{scheme}://{host}:{head['port']}{option(argv, '--api-prefix') or ''}"
+
+
 def read_key(path: str | None) -> str | None:
     """The first key of a key file. A file that llama-server would misread is an error."""
     if path is None:

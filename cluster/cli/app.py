@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -34,42 +35,35 @@ from cluster.cli import (
     up,
     verify,
 )
+from cluster.cli.usage import Command, Commands
 from cluster.errors import BadInput, Failure
 
 INTERRUPTED = 130
 
 app = typer.Typer(
     name="rpcctl",
+    cls=Commands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    up.up,
-    status.status,
-    down.down,
-    plan.plan,
-    restart.restart,
-    rollback.rollback,
-    install.install,
-    cache.cache,
-    doctor.doctor,
-    export.export,
-    ask.ask,
-    verify.verify,
-    bisect.bisect,
-    bench.bench,
-    tune.tune,
-    logs.logs,
-    enable.enable,
-    disable.disable,
-    init.init,
-    inventory.inventory,
-    schema.schema,
-):
-    app.command()(command)
-app.command("exec")(execute.execute)
+SECTIONS: dict[str, list[Callable[..., None]]] = {
+    "Run a cluster": [up.up, status.status, down.down],
+    "Prepare": [init.init, plan.plan, install.install, inventory.inventory, schema.schema],
+    "Use": [ask.ask, export.export],
+    "Look after": [
+        *(restart.restart, rollback.rollback, logs.logs, execute.execute, cache.cache),
+        *(enable.enable, disable.disable),
+    ],
+    "Find faults": [doctor.doctor, verify.verify, bisect.bisect],
+    "Make it faster": [bench.bench, tune.tune],
+}
+for title, commands in SECTIONS.items():
+    for command in commands:
+        app.command("exec" if command is execute.execute else None, cls=Command, rich_help_panel=title)(
+            command
+        )
 
 
 def _print_version(wanted: bool) -> None:

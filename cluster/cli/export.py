@@ -28,6 +28,7 @@ def export(
     from cluster.cli.context import connected, required_target
     from cluster.inventory.load import load
     from cluster.inventory.model import Cluster
+    from cluster.live.clients import rivals
     from cluster.live.site import open_running
     from cluster.planning import exports
     from cluster.playbook.preview import preview
@@ -42,7 +43,7 @@ def export(
     with connected(terminal, ask_pass) as fleet:
         site = open_running(fleet, target)
         if deployment := site.deployment:
-            given, warnings = site.cluster, exports.rivals(site)
+            given, warnings = site.cluster, rivals(site)
         else:
             if not given.settings.rpcctl_workers_only:
                 source = given.snapshot()["source"]

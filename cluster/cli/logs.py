@@ -10,7 +10,10 @@ from cluster.errors import BadInput, Problem
 
 def logs(
     pattern: Annotated[
-        str, Argument(metavar="[PATTERN]", help="Hosts, as in Ansible, or HOSTS/PROCESS: 'all/worker-*'.")
+        str,
+        Argument(
+            metavar="[PATTERN]", help="Hosts, as in Ansible, or HOSTS/PROCESS: 'all/worker-*'. Else all."
+        ),
     ] = "all",
     follow: Annotated[bool, Option("--follow", "-f", help="Keep printing new lines, until Ctrl-C.")] = False,
     lines: Annotated[

@@ -13,11 +13,7 @@ Inventory = Annotated[
 ]
 Target = Annotated[
     str | None,
-    Argument(
-        metavar="[CLUSTER]",
-        help=_TARGET_HELP,
-        show_default=False,
-    ),
+    Argument(metavar="[CLUSTER]", help=_TARGET_HELP),
 ]
 Extra = Annotated[
     list[str] | None,

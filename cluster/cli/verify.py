@@ -71,7 +71,7 @@ def verify(
     ask_pass: options.AskPass = False,
     as_json: options.Json = False,
 ) -> None:
-    """Check that answers make sense, and that none leaks into another.
+    """Check that answers make sense, and do not leak between users.
 
     It generates on every slot, and so evicts users' cached prompts. The exit status is 1 if it fails.
 

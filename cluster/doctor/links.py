@@ -6,16 +6,15 @@ from cluster.agent import diagnosis
 from cluster.agent.facts import PORTS_TRIED
 from cluster.agent.records import HEAD, Member
 from cluster.doctor.findings import Findings
-from cluster.errors import Problem
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
 from cluster.live.site import Site
 from cluster.planning.deployment import Deployment, workers
+from cluster.planning.exposure import blocked
 from cluster.planning.survey import Survey
 
 SLOW_MILLISECONDS = 5.0
 SLOW_MBIT = 300
-REASONS = {"dropped": "its packets are dropped", "refused": "the connection is refused"}
 
 
 @dataclass(frozen=True)
@@ -36,18 +35,6 @@ def _planned_ports(survey: Survey, target: Deployment | None, host: Host) -> set
     base, busy = host.settings.rpc_base_port, survey.facts[host.name]["busy_ports"]
     free = [port for port in range(base, min(base + PORTS_TRIED, 65536)) if port not in busy]
     return set() if kept else set(free[:1])
-
-
-def _blocked(survey: Survey, listener: Listener, failure: str) -> Problem:
-    head, routes = survey.cluster.head.name, survey.facts[listener.host]["routes"]
-    source = next((target for target, end in routes.items() if end == listener.address), "HEAD_ADDRESS")
-    reason = REASONS.get(failure, failure)
-    return Problem(
-        f"The head ({head}) cannot reach {listener.address}:{listener.port}: {reason}.",
-        "Open the port in the firewall for the head alone, or set rpc_address to another address. With ufw:\n"
-        f"  sudo ufw allow from {source} to any port {listener.port} proto tcp",
-        listener.host,
-    )
 
 
 def judge_timing(findings: Findings, host: str, timing: diagnosis.Timing) -> None:
@@ -83,7 +70,7 @@ def _probe(findings: Findings, site: Site, survey: Survey, listeners: list[Liste
     open_ones = {}
     for each, failure in zip(listeners, failures, strict=True):
         if failure and each.is_planned:
-            findings.add("error", "reach", [_blocked(survey, each, failure)])
+            findings.add("error", "reach", [blocked(survey, each.host, each.address, each.port, failure)])
         elif failure:
             # A firewall that lets only the workers' ports through is as it should be.
             findings.note(

@@ -7,8 +7,8 @@ from cluster.errors import Failure
 from cluster.planning import addresses, exposure, parity, plan
 from cluster.planning.budget import Budget
 from cluster.planning.deployment import Deployment
-from cluster.planning.devices import find_devices
 from cluster.planning.layers import Chooser
+from cluster.planning.offered import find_devices
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
 from cluster.planning.tunnels import is_tunnelled

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from cluster.agent import observe
 from cluster.agent.observe import Process
-from cluster.agent.records import WORKER, Member
+from cluster.agent.records import HEAD, WORKER, Member
 from cluster.errors import Problem
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
@@ -61,3 +61,15 @@ def verdict(found: list[Client]) -> tuple[str, list[Problem]]:
         if not each["attached"]
     ]
     return "partly attached" if left_out else "attached", left_out
+
+
+def rivals(site: Site) -> list[Problem]:
+    """A worker serves one client, so a second head would wait for ever."""
+    if not site.deployment or site.deployment["foreign_head"]:
+        return []
+    head = site.cluster.head
+    process = site.head.call(observe.observe, site.member(head))["processes"].get(HEAD)
+    if not process or process["state"] == "ended":
+        return []
+    what = "rpcctl's own head is running and holds the workers, which serve one client each."
+    return [Problem(what, "Free them with `rpcctl up --workers-only`, and export again.", head.name)]

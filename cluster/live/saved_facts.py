@@ -11,7 +11,8 @@ from cluster.errors import BadInput, Failure
 from cluster.inventory.model import Cluster
 from cluster.inventory.yaml_file import read_text
 from cluster.llamacpp import gguf
-from cluster.planning.devices import find_devices, ram_of
+from cluster.planning.devices import ram_of
+from cluster.planning.offered import find_devices
 from cluster.planning.survey import Survey
 from cluster.units import bytes_of
 

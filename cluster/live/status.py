@@ -3,8 +3,7 @@
 import time
 from typing import TypedDict
 
-from cluster.agent import ledger, observe, startup
-from cluster.agent.api import WILDCARDS, option
+from cluster.agent import api, ledger, observe, startup
 from cluster.agent.observe import Observation
 from cluster.agent.records import HEAD, Program
 from cluster.errors import Failure, Problem
@@ -92,12 +91,9 @@ def assess(site: Site, seen: dict[str, Observation]) -> tuple[Health, dict[str, 
 
 def url_of(head: Host, program: Program) -> str:
     """As it is dialled from the head's own host if it listens on loopback, and from here otherwise."""
-    address = program["address"]
-    if address in WILDCARDS:
-        address = WILDCARDS[address] if head.is_local else head.address
-    scheme = "https" if option(program["argv"], "--ssl-cert-file") else "http"
-    prefix = option(program["argv"], "--api-prefix") or ""
-    return f"{scheme}://{f'[{address}]' if ':' in address else address}:{program['port']}{prefix}"
+    return api.url_of(
+        program, head.address if program["address"] in api.WILDCARDS and not head.is_local else None
+    )
 
 
 def _pid(seen: dict[str, Observation], host: str, name: str) -> int | None:

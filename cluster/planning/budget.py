@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from functools import cache
 
-from cluster.llamacpp import dialect
 from cluster.llamacpp.footprint import Footprint, companions, footprint
 from cluster.llamacpp.usage import Usage, read_usage
+from cluster.planning import dialect
 from cluster.planning.devices import Device, ram_of
 from cluster.planning.packing import Bin, pack
 from cluster.planning.survey import Survey

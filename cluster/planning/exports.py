@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypedDict
 
-from cluster.agent import observe
-from cluster.agent.records import HEAD
 from cluster.errors import BadInput, Problem
 from cluster.folders import shipped
 from cluster.inventory.model import Cluster
-from cluster.live.site import Site
 from cluster.planning.deployment import Deployment, Placement, endpoints, head_program
 from cluster.templating import Template
 from cluster.units import columns
@@ -43,18 +40,6 @@ def find_template(name: str, beside: Path | None) -> Template:
         fix = f"Use one of {', '.join(known)}; or add rpcctl/templates/export/NAME.j2 beside the inventory."
         raise BadInput(f"There is no export for {name}.", fix)
     return Template.find(f"export/{name}.j2", beside)
-
-
-def rivals(site: Site) -> list[Problem]:
-    """A worker serves one client, so a second head would wait for ever."""
-    if not site.deployment or site.deployment["foreign_head"]:
-        return []
-    head = site.cluster.head
-    process = site.head.call(observe.observe, site.member(head))["processes"].get(HEAD)
-    if not process or process["state"] == "ended":
-        return []
-    what = "rpcctl's own head is running and holds the workers, which serve one client each."
-    return [Problem(what, "Free them with `rpcctl up --workers-only`, and export again.", head.name)]
 
 
 def _slot(each: Placement) -> Slot:

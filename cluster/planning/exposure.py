@@ -4,6 +4,7 @@ from ipaddress import ip_address, ip_network
 
 from cluster.errors import Problem, Refusal
 from cluster.inventory.model import Cluster, Host
+from cluster.planning.survey import Survey
 
 NOT_PUBLIC = [
     ip_network(each)
@@ -39,3 +40,23 @@ def check_api(cluster: Cluster) -> list[Problem]:
         return []
     what = f"The API listens on {given.llama_host} with no key, so anyone who reaches it can use it."
     return [Problem(what, "Set llama_api_key_file.", cluster.head.name)]
+
+
+def blocked(survey: Survey, host: str, address: str, port: int, failure: str, listener: str = "") -> Problem:
+    """Something listens there, and the head's host does not get through."""
+    head, routes = survey.cluster.head.name, survey.facts[host]["routes"]
+    source = next((target for target, end in routes.items() if end == address), "HEAD_ADDRESS")
+    reason = {"dropped": "its packets are dropped", "refused": "the connection is refused"}.get(
+        failure, failure
+    )
+    what = (
+        f"{listener} listens, but the head ({head}) cannot reach it"
+        if listener
+        else f"The head ({head}) cannot reach {address}:{port}"
+    )
+    return Problem(
+        f"{what}: {reason}.",
+        "Open the port in the firewall for the head alone, or set rpc_address to another address. With ufw:\n"
+        f"  sudo ufw allow from {source} to any port {port} proto tcp",
+        host,
+    )

@@ -7,10 +7,9 @@ from dataclasses import replace
 from enum import IntEnum
 
 from cluster.errors import BadInput, Problem, Refusal
-from cluster.llamacpp import dialect
 from cluster.llamacpp.binaries import MAX_BACKENDS
 from cluster.llamacpp.shape import Shape
-from cluster.planning import cap, pace
+from cluster.planning import cap, dialect, pace
 from cluster.planning.budget import Budget, Fit
 from cluster.planning.devices import Device
 from cluster.units import count, size

@@ -4,8 +4,7 @@ from collections import Counter
 
 from cluster.agent.records import Program
 from cluster.errors import Refusal
-from cluster.llamacpp import dialect
-from cluster.planning import addresses, programs, tunnels
+from cluster.planning import addresses, dialect, programs, tunnels
 from cluster.planning.budget import Budget, Share
 from cluster.planning.deployment import Choices, Deployment, Placement, endpoint_of
 from cluster.planning.devices import Device

@@ -9,9 +9,10 @@ from cluster.llamacpp.shape import Shape
 from cluster.planning import addresses, caching, cap, exposure, parity
 from cluster.planning.budget import Budget, Fit, Share
 from cluster.planning.deployment import Choices, Deployment, workers
-from cluster.planning.devices import Device, find_devices
+from cluster.planning.devices import Device
 from cluster.planning.layers import Chooser, Reach
 from cluster.planning.layout import lay_out
+from cluster.planning.offered import find_devices
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
 from cluster.units import MIB

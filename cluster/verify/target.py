@@ -53,11 +53,7 @@ def of_site(site: Site, patience: float) -> Target:
             "rpcctl runs only this cluster's workers.", "Ask its head directly, or use `verify --url`."
         )
     head = head_program(site.deployment)
-    address, argv = api.WILDCARDS.get(head["address"], head["address"]), head["argv"]
-    scheme = "https" if api.option(argv, "--ssl-cert-file") else "http"
-    host = f"[{address}]" if ":" in address else address
-    url = f"{scheme}://{host}:{head['port']}{api.option(argv, '--api-prefix') or ''}"
-    key_file = api.option(argv, "--api-key-file")
+    url, key_file = api.url_of(head), api.option(head["argv"], "--api-key-file")
     return Target(chat.Server(url=url, key_file=key_file, key=None, is_own=True, patience=patience), session)
 
 

@@ -9,7 +9,7 @@ from cluster.agent import memory, processes
 from cluster.errors import BadInput, Refusal
 from cluster.llamacpp import output
 from cluster.planning.deployment import head_program, workers
-from cluster.planning.devices import find_devices
+from cluster.planning.offered import find_devices
 from cluster.planning.packing import Bin, pack
 from cluster.planning.plan import make_plan, outlook
 from cluster.units import bytes_of

@@ -1,22 +1,21 @@
-"""Starts workers, and shows that the head's host can reach them."""
+"""Brings the workers into line with the plan."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from cluster.agent import control, observe, startup
-from cluster.agent.api import option
 from cluster.agent.observe import Observation, is_listening
 from cluster.agent.records import HEAD, Member, Program
-from cluster.errors import Failure, Problem, Refusal
+from cluster.errors import Failure, Problem
 from cluster.hosts.session import Session
 from cluster.inventory.model import Host
 from cluster.live.site import label_of
-from cluster.llamacpp import messages, output
+from cluster.llamacpp import messages
 from cluster.planning.deployment import endpoint_of, workers
 from cluster.planning.health import title
 from cluster.playbook.evidence import from_log
 from cluster.playbook.run import Run
-from cluster.playbook.steps import keys, prepare
+from cluster.playbook.steps import keys, prepare, reaching
 from cluster.units import count
 
 PORT_RACES = 5
@@ -89,76 +88,6 @@ def _avoid(run: Run, lost: dict[str, list[int]]) -> None:
     run.changes |= planned
 
 
-def _unreachable(run: Run, host: str, program: Program, failure: str) -> Problem:
-    head, port = run.cluster.head.name, program["port"]
-    if program["is_tunnelled"]:
-        fix = "Allow TCP forwarding in its sshd_config, or use rpc_transport: tcp."
-        return Problem(f"{title(program)} listens, but the head's tunnel does not lead to it.", fix, host)
-    reason = {"dropped": "its packets are dropped", "refused": "the connection is refused"}.get(
-        failure, failure
-    )
-    source = next(iter(run.survey.greetings[head]["addresses"]), "HEAD")
-    source = next(
-        (target for target, end in run.survey.facts[host]["routes"].items() if end == program["address"]),
-        source,
-    )
-    fix = (
-        "Open the port in the firewall for the head alone, or set rpc_address to another address. With ufw:\n"
-        f"  sudo ufw allow from {source} to any port {port} proto tcp"
-    )
-    return Problem(f"{title(program)} listens, but the head ({head}) cannot reach it: {reason}.", fix, host)
-
-
-def _greet(run: Run, chosen: list[tuple[str, Program]]) -> list[tuple[str, Program, str]]:
-    """Shake hands from the head's host. Returns the workers that did not, each with why."""
-
-    def reach(host: Host, session: Session, _: Member) -> dict[str, startup.Reached]:
-        return session.call(
-            startup.reach,
-            [endpoint_of(each) for owner, each in chosen if head.is_managed or owner == host.name],
-        )
-
-    # Where there is no login on the head, a firewall may admit nobody else, so each host greets its own.
-    head = run.cluster.head
-    askers = [head] if head.is_managed and chosen else [run.cluster.hosts[name] for name in dict(chosen)]
-    answers = {
-        key: each for found in run.site.each(askers, reach).checked().values() for key, each in found.items()
-    }
-    failed = []
-    for host, program in chosen:
-        answer, build = answers[endpoint_of(program)], run.survey.facts[host]["worker"]
-        if answer["failure"]:
-            failed.append((host, program, answer["failure"]))
-        elif build and answer["protocol"] != build["protocol"]:
-            what = (
-                f"{title(program)} speaks protocol {answer['protocol']}, not the "
-                f"{build['protocol']} that was checked."
-            )
-            raise Refusal(
-                what, "Something else answers there, or its binary has just changed. Run `up` again.", host
-            )
-        else:
-            run.reached.add(endpoint_of(program))
-    return failed
-
-
-def _confirm(run: Run, chosen: list[tuple[str, Program]]) -> None:
-    Failure.raise_any(_unreachable(run, *failed) for failed in _greet(run, chosen))
-
-    # After the handshake, since older workers keep their banner buffered until a client comes.
-    def check_banners(host: Host, session: Session, member: Member) -> None:
-        for program in (program for owner, program in chosen if owner == host.name):
-            log = session.call(observe.log_tail, member, program["name"])
-            planned = option(program["argv"], "-d") or option(program["argv"], "--device")
-            if (served := ",".join(output.banner_devices(log))) != planned:
-                what = f"{title(program)} serves {served or 'no device that it names'}, not {planned}."
-                raise Failure(
-                    what, "Check the GPU's driver, and the build's backend.", detail=messages.excerpt(log)
-                )
-
-    run.site.each([run.cluster.hosts[name] for name in dict(chosen)], check_banners).checked()
-
-
 def add_workers(run: Run) -> None:
     """Start and reach the workers that are missing, while a running head goes on serving."""
     moved = {host.name for host in run.site.leftovers}
@@ -183,7 +112,7 @@ def add_workers(run: Run) -> None:
     if new := missing():
         run.progress.working(f"Starting {count(len(new), 'worker')}")
         _start(run, [run.cluster.hosts[name] for name in dict(new)], wanted, set())
-        _confirm(run, missing())
+        reaching.confirm(run, missing())
 
 
 def replace_workers(run: Run) -> None:
@@ -220,7 +149,7 @@ def replace_workers(run: Run) -> None:
         _start(run, hosts, wanted, restart, with_keys=True)
     # A worker that was kept may still be waiting on the connection of a head that was cut off.
     kept = [(host, program) for host, program in not_reached() if (host, program["name"]) not in run.changes]
-    if hung := {(host, program["name"]) for host, program, _ in _greet(run, kept)}:
+    if hung := {(host, program["name"]) for host, program, _ in reaching.greet(run, kept)}:
         run.changes |= dict.fromkeys(hung, "restart")
         _start(run, [run.cluster.hosts[name] for name in dict(hung)], wanted, hung)
-    _confirm(run, not_reached())
+    reaching.confirm(run, not_reached())
