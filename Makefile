@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs picture bench
 
 demo: .venv/installed
 	$(BIN)/rpcctl up inventory/localhost.yaml
@@ -14,7 +14,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: .venv/installed-dev .venv/pyinfra
 	$(BIN)/python -m benchmarks.bringing_up
@@ -23,6 +23,9 @@ bench: .venv/installed-dev .venv/pyinfra
 
 docs: .venv/installed
 	$(BIN)/python -m cluster.inventory.reference > docs/variables.md
+
+picture: .venv/installed-dev
+	$(BIN)/python -m docs.picture
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rpcctl needs Python 3.11: make PYTHON=python3.11")'

@@ -7,10 +7,7 @@ from itertools import product
 from statistics import median
 
 from benchmarks.baselines import Baselines
-from benchmarks.rig import lab, timed
-from cluster.progress import Progress
-from cluster.provision.source_build import PINNED, source_tree
-from tests.support.gpus import build_simulator
+from benchmarks.rig import lab, simulator, timed
 
 REQUEST = {"prompt": "Once upon a time", "n_predict": 64, "temperature": 0, "ignore_eos": True}
 BLOCKS, STEP, ROUNDS = 30, 5, 3
@@ -20,9 +17,7 @@ BLOCKS, STEP, ROUNDS = 30, 5, 3
 def cluster(*devices):
     """A host for each simulated GPU, which is given as its MiB and its slowdown."""
     with lab() as user:
-        gpus = build_simulator(
-            source_tree(PINNED, Progress()), user.variables["llama_dir"], user.home.parent / "gpus"
-        )
+        gpus = simulator(user)
         workers = [
             user.network.add(f"w{at}", env=gpus.env([memory], seed=str(at), slowdown=slowdown))
             for at, (memory, slowdown) in enumerate(devices)

@@ -68,6 +68,7 @@ def choose(survey: Survey, shares: list[Share], blocks: int) -> dict[str, int]:
         helps = (
             survey.place(host) != survey.place(survey.cluster.head) and facts["link_mbit"] < FAST_LINK_MBIT
         )
-        if wanted or (wanted is None and is_sound and helps and 0 < needed <= room):
+        # Also with nothing to cache, or a change of the shares would restart the worker.
+        if wanted or (wanted is None and is_sound and helps and needed <= room):
             chosen[host.name] = needed
     return chosen

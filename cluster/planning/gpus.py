@@ -1,6 +1,5 @@
 """Which of a host's GPUs are used, and the memory that each has."""
 
-
 from cluster.agent.builds import Build
 from cluster.agent.facts import Facts
 from cluster.errors import BadInput, Refusal

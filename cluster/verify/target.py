@@ -50,7 +50,7 @@ def of_site(site: Site, patience: float) -> Target:
         raise Failure("The cluster is down.", "Start it with `rpcctl up`.", session.host)
     if site.deployment["foreign_head"]:
         raise Failure(
-            "rpcctl runs only this cluster's workers.", "Ask its head directly, or use `verify --url`."
+            "rpcctl runs only this cluster's workers.", "Ask its head directly, or use `verify --url URL`."
         )
     head = head_program(site.deployment)
     url, key_file = api.url_of(head), api.option(head["argv"], "--api-key-file")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.controller import Controller
@@ -20,7 +22,7 @@ def test_bad_usage_is_exit_2_and_still_json(user, arguments):
 
 def test_help_has_examples(user):
     assert "rpcctl up inventory.yaml" in user.run("up", "--help").out
-    assert "status" in user.run().out
+    assert re.search(r"Run a cluster:\n  up .*\n  status .*\n  down .*\n\nPrepare:", user.run().out)
 
 
 def test_shell_completion(user):

@@ -1,6 +1,5 @@
 """Shows that the head's host reaches the workers, and that they are the ones planned."""
 
-
 from cluster.agent import observe, startup
 from cluster.agent.api import option
 from cluster.agent.records import Member, Program
