@@ -31,7 +31,8 @@ def test_three_gpus_give_three_pinned_workers(lab, gpus):
     assert [visible(box, each) for each in workers_on(box)] == gpus.uuids(3)
     for index in range(3):
         assert f"CUDA0: Simulated GPU {index}" in log_on(box, f"worker-CUDA{index}")
-    layers = [each["layers"] for each in result["workers"]]
+    # This model's output layer weighs as much as eight blocks.
+    layers = [each["layers"] + 8 * each["output"] for each in result["workers"]]
     assert layers == sorted(set(layers))
     assert {key: result["builds"][1][key] for key in ("backend", "driver", "driver_cuda")} == {
         "backend": "CUDA",
