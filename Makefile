@@ -8,7 +8,7 @@ demo: .venv/installed
 	@echo "To stop it: $(BIN)/rpcctl down"
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

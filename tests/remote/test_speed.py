@@ -15,7 +15,7 @@ QUICK = ("--runs", "2", "--prompt-tokens", "8", "--tokens", "8")
 def uneven(lab, gpus):
     """The GPU with the most memory is the slow one."""
     head, fast = lab.network.add("a"), lab.network.add("c", env=gpus.env([400], seed="c"))
-    slow = lab.network.add("b", env=gpus.env([2000], seed="b", slowdown=15))
+    slow = lab.network.add("b", env=gpus.env([2000], seed="b", slowdown=10))
     lab.inventory(head, [slow, fast])
     return lab
 
