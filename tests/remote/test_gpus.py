@@ -4,6 +4,7 @@ import re
 from subprocess import CalledProcessError
 
 import pytest
+import yaml
 
 from tests.support.lab import head_on, log_on, workers_on
 from tests.support.needs import eventually
@@ -99,8 +100,8 @@ def test_a_lost_card_hides_no_other(lab, gpus):
     lab.inventory(head, [box])
     refusal = lab.run("plan", lab.path, code=3).err
     assert "b: An NVIDIA GPU does not work: GPU is lost (GPU 1)" in refusal
-    advice = refusal.splitlines()[-1]
-    assert len(lab.run("plan", lab.path, "--json", "-e", f"{{{advice}}}").json["devices"]) == 2
+    lab.inventory(head, [box], {"b": yaml.safe_load(refusal.splitlines()[-1])})
+    assert len(lab.run("plan", lab.path, "--json").json["devices"]) == 2
 
 
 def test_a_device_that_fails_under_a_head_that_goes_on(lab, gpus):

@@ -37,8 +37,9 @@ def oldest_python():
 
 def eventually(check, seconds=90):
     """The first true result of `check`. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        assert (waited := time.monotonic() - began) < seconds, "it never happened"
+        # A check may be a whole command, and other tests want the cores.
+        time.sleep(min(2, 0.02 + waited / 4))
     return result
