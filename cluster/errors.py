@@ -56,6 +56,10 @@ class Refusal(Failure):
     exit_code = 3
 
 
+class Interrupted(Failure):
+    exit_code = 130
+
+
 class WrongAnswer(Failure):
     """The cluster runs, and what it computes is wrong."""
 

@@ -28,7 +28,7 @@ def lock(cluster: str, holder: str) -> None:
     path = files.make_folder(records.cluster_folder(cluster)) / "lock"
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     # A command that was just killed, or a `status` that is looking, lets go within moments.
-    if not any(_try_lock(descriptor, fcntl.LOCK_EX) for _ in processes.ticks(0.5)):
+    if not any(_try_lock(descriptor, fcntl.LOCK_EX) for _ in processes.ticks(3)):
         os.close(descriptor)
         raise AgentError(
             f"The cluster is locked by {files.read_text(path) or 'another rpcctl'}.",

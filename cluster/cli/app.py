@@ -36,9 +36,16 @@ from cluster.cli import (
     verify,
 )
 from cluster.cli.usage import Command, Commands
-from cluster.errors import BadInput, Failure
+from cluster.errors import BadInput, Failure, Interrupted
 
-INTERRUPTED = 130
+AFTER_INTERRUPTION = (
+    dict.fromkeys(
+        ("up", "restart", "rollback"),
+        "`rpcctl up` carries on from here, and `rpcctl down` stops whatever was started.",
+    )
+    | dict.fromkeys(("down", "install", "bisect"), "The same command carries on from here.")
+    | {"tune": "If `rpcctl status` shows a trial left behind, run `rpcctl rollback`."}
+)
 
 app = typer.Typer(
     name="rpcctl",
@@ -114,12 +121,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = app(sys.argv[1:] or ["--help"], prog_name="rpcctl", standalone_mode=False)
-        if code != INTERRUPTED:
+        if code != Interrupted.exit_code:
             sys.exit(code or 0)
-        failure = Failure(
-            "Interrupted.", "`rpcctl up` carries on from here, and `rpcctl down` stops whatever was started."
-        )
-        failure.exit_code = INTERRUPTED
+        failure: Failure = Interrupted("Interrupted.", AFTER_INTERRUPTION.get(sys.argv[1], ""))
     except Exception as error:
         failure = _as_failure(error)
     from cluster.report.terminal import report_failure

@@ -1,7 +1,7 @@
 import os
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from cluster.cli import options
 from cluster.errors import BadInput
@@ -33,38 +33,23 @@ def tune(
       rpcctl tune inventory.yaml --budget 3600 --write
     """
     from cluster.cli.context import connected, required_target
-    from cluster.hosts.fleet import Fleet
     from cluster.inventory import tuned
-    from cluster.inventory.load import load
-    from cluster.inventory.model import Cluster
     from cluster.report.speed import report_outcome
-    from cluster.report.terminal import Terminal
+    from cluster.report.terminal import Terminal, print_problems
+    from cluster.speed import visit
     from cluster.speed.bench import Workload
-    from cluster.speed.tune import Search, begin, put_back
+    from cluster.speed.tune import Search
 
     terminal, workload = Terminal(), Workload(prompt_tokens, tokens, concurrency, runs)
-    given = required_target(terminal, cluster, extra, "tune")
-    if not isinstance(given, Cluster):
-        if not (source := given["inventory"]["source"]):
-            raise BadInput("This cluster's inventory came from stdin.", "Give it again: rpcctl tune -")
-        given = load(source, (), terminal)
+    given = visit.inventory_of(required_target(terminal, cluster, extra, "tune"), terminal)
     path = tuned.path_beside(given.source) if write and given.source else None
     if write and not (path and os.access(path.parent, os.W_OK)):
         raise BadInput("--write needs an inventory in a folder that you can write to.", "Leave it out.")
-    with connected(terminal, ask_pass) as fleet:
-        original, password = begin(fleet, given, yes), fleet.password
-        try:
-            outcome = Search(fleet, given, workload, budget).run()
-        except BaseException:
-            # These sessions may be in the middle of a call.
-            fleet.close()
-            with Fleet(terminal, password) as fresh:
-                put_back(fresh, given, original)
-            raise
-        saved = path if outcome.best is not outcome.trials[0] else None
-        try:
-            if saved:
-                tuned.write(saved, outcome.best.tuning)
-        finally:
-            put_back(fleet, given, original)
-    report_outcome(terminal, outcome, saved, as_json)
+    with connected(terminal, ask_pass) as fleet, visit.borrowed(fleet, given, yes) as problems:
+        outcome = Search(fleet, given, workload, budget).run()
+        problems += outcome.cut_short
+        if saved := path if outcome.best is not outcome.trials[0] else None:
+            tuned.write(saved, outcome.best.tuning)
+    report_outcome(terminal, outcome, saved, problems, as_json)
+    print_problems(terminal.err, problems)
+    raise Exit(1 if problems else 0)

@@ -95,10 +95,15 @@ class Fleet:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def hang_up(self) -> None:
+        """The next work on a host logs in again, with the secrets that were given already."""
+        pipes, self._pipes, self._sessions = self._pipes, [], {}
+        for pipe in pipes:
+            pipe.close()
+
     def close(self) -> None:
         self._closed.set()
-        for pipe in self._pipes:
-            pipe.close()
+        self.hang_up()
         if self._dialler:
             self._dialler.close()
 

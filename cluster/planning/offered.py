@@ -1,9 +1,11 @@
 """The devices that the hosts offer, within the inventory's limits and in order."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from cluster.errors import BadInput, Failure, Problem
+from cluster.inventory import tuned
 from cluster.inventory.model import Host
 from cluster.planning.devices import Device, ram_of
 from cluster.planning.gpus import gpus_of
@@ -14,14 +16,14 @@ from cluster.units import bytes_of, count, natural
 def _one_each(host: Host, variable: str, devices: list[Device]) -> list[Any]:
     values = list(getattr(host.settings, variable)) or [None]
     if devices and len(values) not in (1, len(devices)):
+        if variable == "rpc_speed":
+            return [None] * len(devices)
         what = (
             f"{variable} has {len(values)} values, for {count(len(devices), 'device')}{host.where(variable)}."
         )
-        raise BadInput(
-            what,
-            f"Give one value, or one for each of {', '.join(each.label for each in devices)}.",
-            host.name,
-        )
+        fix = f"Give one value, or one for each of {', '.join(each.label for each in devices)}."
+        is_tuned = tuned.ENDING in host.where(variable)
+        raise BadInput(what, "Delete that file, and run `rpcctl tune` again." if is_tuned else fix, host.name)
     return values if len(values) == len(devices) else values[:1] * len(devices)
 
 
@@ -114,6 +116,19 @@ def _with_speeds(devices: list[Device]) -> list[Device]:
     }
     guess = {True: slowest[True] or 10 * slowest[False], False: slowest[False] or slowest[True] / 10}
     return [replace(each, speed=each.speed or guess[each.is_gpu]) for each in devices]
+
+
+def stale_speeds(devices: list[Device]) -> list[Problem]:
+    """They are only hints, and `tune` has to run in order to renew them."""
+    return [
+        Problem(
+            f"rpc_speed is not for its {count(number, 'device')}, and is ignored{host.where('rpc_speed')}.",
+            "Run `rpcctl tune --write` again.",
+            host.name,
+        )
+        for host, number in Counter(each.host for each in devices).items()
+        if len(host.settings.rpc_speed) not in (0, 1, number)
+    ]
 
 
 def find_devices(survey: Survey, with_ceilings: bool = True) -> list[Device]:

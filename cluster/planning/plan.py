@@ -12,7 +12,7 @@ from cluster.planning.deployment import Choices, Deployment, workers
 from cluster.planning.devices import Device
 from cluster.planning.layers import Chooser, Reach
 from cluster.planning.layout import lay_out
-from cluster.planning.offered import find_devices
+from cluster.planning.offered import find_devices, stale_speeds
 from cluster.planning.programs import Templates
 from cluster.planning.survey import Survey
 from cluster.units import MIB
@@ -110,7 +110,7 @@ def make_plan(
     check_head(survey)
     devices = find_devices(survey)
     builds = parity.rows(survey, devices)
-    warnings = parity.check(survey, builds) + parity.known_faults(survey)
+    warnings = parity.check(survey, builds) + parity.known_faults(survey) + stale_speeds(devices)
 
     basis, budget, by_id = _basis(survey, devices), Budget(survey), {device.id: device for device in devices}
     chooser, running = Chooser(budget, devices), keep or _running(survey)

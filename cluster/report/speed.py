@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Console
 
+from cluster.errors import Problem
 from cluster.inventory import tuned
 from cluster.report.terminal import Terminal, plain, print_json, table
 from cluster.speed.bench import Measurement, Workload
@@ -22,7 +23,8 @@ def _workload(workload: Workload) -> str:
 
 
 def _title(cost: Cost) -> str:
-    return f"{cost.host}/{'+'.join(cost.devices)}" if cost.devices else f"the head ({cost.host})"
+    labels = "+".join(each.rpartition("/")[2] for each in cost.ids)
+    return f"{cost.host}/{labels}" if labels else f"the head ({cost.host})"
 
 
 def _costliest(costs: list[Cost]) -> dict[str, Any] | None:
@@ -104,7 +106,9 @@ def _show_trials(console: Console, outcome: Outcome) -> None:
     console.print(rows)
 
 
-def report_outcome(terminal: Terminal, outcome: Outcome, saved: Path | None, as_json: bool) -> None:
+def report_outcome(
+    terminal: Terminal, outcome: Outcome, saved: Path | None, problems: list[Problem], as_json: bool
+) -> None:
     first, best = outcome.trials[0], outcome.best
     assert first.rates
     assert best.rates
@@ -115,7 +119,12 @@ def report_outcome(terminal: Terminal, outcome: Outcome, saved: Path | None, as_
             for each in outcome.trials
         ]
         variables = {} if best is first else {name: each for name, each in best.tuning.items() if each}
-        measured = {"speeds": outcome.speeds, "links": outcome.links, "untried": outcome.untried}
+        measured = {
+            "speeds": outcome.speeds,
+            "links": outcome.links,
+            "untried": outcome.untried,
+            "problems": problems,
+        }
         file = saved and str(saved)
         print_json(
             {"workload": outcome.workload, "trials": trials, "variables": variables, "file": file} | measured
@@ -125,12 +134,14 @@ def report_outcome(terminal: Terminal, outcome: Outcome, saved: Path | None, as_
     lines = [""]
     if outcome.untried:
         lines.append(f"Not tried within --budget: {', '.join(outcome.untried)}.")
+        lines.append(f"A trial takes up to {outcome.longest:.0f} s: raise --budget for those.")
     if outcome.held:
         lines.append(
             f"Left as you set them: {', '.join(outcome.held[:6])}{' and more' * (len(outcome.held) > 6)}."
         )
     if best is first:
-        lines.append("Nothing gained more than the noise: keep the inventory as it is.")
+        is_complete = not (outcome.untried or outcome.cut_short)
+        lines.append(f"Nothing {'' if is_complete else 'that was tried '}gained more than the noise.")
     else:
         generation = best.rates.generation.median / first.rates.generation.median
         prompt = best.rates.prompt.median / first.rates.prompt.median

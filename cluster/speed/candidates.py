@@ -129,9 +129,9 @@ class Speeds:
         return {EVERYWHERE: {"rpc_placement": "fewest"}} | tuning
 
     def quickest(self) -> Candidate:
-        return Candidate(
-            "the quickest devices" if self.best else "the fewest devices", self._tuning(lambda _: 0)
-        )
+        """What an earlier `tune` measured holds until it is measured again."""
+        tuning = self._tuning(lambda each: each.speed if each.host.settings.rpc_speed else 0)
+        return Candidate("the quickest devices" if self.best else "the fewest devices", tuning)
 
     def hopeful(self) -> Candidate:
         """A CPU is not expected to beat a GPU."""

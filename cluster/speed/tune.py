@@ -1,6 +1,5 @@
-"""Tries the placements that promise most, while there is time, and then puts the cluster back."""
+"""Tries the placements that promise most, while there is time."""
 
-import contextlib
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,19 +11,18 @@ from cluster.hosts.fleet import Fleet
 from cluster.hosts.session import Unreachable
 from cluster.inventory.model import Cluster
 from cluster.inventory.tuned import EVERYWHERE, Tuning
-from cluster.live.site import open_running, open_to_change
-from cluster.planning.deployment import Deployment, Proof
+from cluster.live.site import open_running
+from cluster.planning.deployment import Deployment
 from cluster.planning.plan import make_plan
 from cluster.planning.programs import Templates
-from cluster.planning.settings_check import check_settings
 from cluster.playbook import runner
 from cluster.playbook.run import Options
-from cluster.progress import Progress
 from cluster.speed import candidates
 from cluster.speed.bench import PATIENCE, Measurement, Workload, measure
 from cluster.speed.candidates import Candidate
 from cluster.speed.figures import Rates
 from cluster.speed.links import Links
+from cluster.speed.visit import aside
 from cluster.verify import reference, sanity
 from cluster.verify.run import plain_replies
 from cluster.verify.target import of_site
@@ -50,27 +48,8 @@ class Outcome:
     held: list[str]  # variables that the user has set, with their places
     speeds: dict[str, float]
     links: Links
-
-
-class _Aside(Progress):
-    """A trial's steps under its name, without the tables and warnings of `up`."""
-
-    def __init__(self, outer: Progress, name: str) -> None:
-        self.outer, self.name = outer, name
-
-    def working(self, text: str, fraction: float | None = None) -> None:
-        is_loading = text.startswith("Loading")
-        self.outer.working(self.name, fraction if is_loading else None)
-
-
-@contextlib.contextmanager
-def _aside(fleet: Fleet, name: str) -> Iterator[None]:
-    outer = fleet.progress
-    fleet.progress = _Aside(outer, name)
-    try:
-        yield
-    finally:
-        fleet.progress = outer
+    longest: float  # the seconds of a trial
+    cut_short: list[Problem]  # a host that was lost
 
 
 def _essence(cluster: Cluster, deployment: Deployment) -> object:
@@ -97,7 +76,7 @@ class Search:
         began, self.links, self.untried = time.monotonic(), Links(), list[str]()
         self.deadline = began + seconds
         self.reference: reference.Reference | None = None
-        with _aside(fleet, "Trying the inventory as it is"):
+        with aside(fleet, "Trying the inventory as it is"):
             first = runner.up(fleet, cluster, Options(is_trial=True, rollback=False))
             self.survey, self.start = first.survey, first.plan.deployment
             self.speeds = candidates.Speeds(first.plan.devices)
@@ -123,7 +102,7 @@ class Search:
     def _run(self, trial: Trial, cluster: Cluster) -> Trial:
         began = time.monotonic()
         try:
-            with _aside(self.fleet, f"Trying {trial.name}"):
+            with aside(self.fleet, f"Trying {trial.name}"):
                 ran = runner.up(self.fleet, cluster, Options(is_trial=True, rollback=False, replan=True))
                 return replace(trial, deployment=ran.plan.deployment, rates=self._measure(cluster).rates)
         except Unreachable:
@@ -177,7 +156,7 @@ class Search:
         ):
             yield from vary(self.best.tuning, self.best.deployment)  # type: ignore[no-untyped-call]
 
-    def run(self) -> Outcome:
+    def _explore(self) -> None:
         devices = self.speeds.devices
         if devices:
             self.attempt(self.speeds.quickest())
@@ -192,6 +171,13 @@ class Search:
                 self.attempt(candidates.head_alone(devices))
         for candidate in self._variations():
             self.attempt(candidate)
+
+    def run(self) -> Outcome:
+        cut_short = []
+        try:
+            self._explore()
+        except Unreachable as failure:
+            cut_short = [*failure.problems, Problem("The trials ended there.")]
         held = {
             f"{variable}{host.where(variable)}": None
             for host in self.cluster.hosts.values()
@@ -207,30 +193,6 @@ class Search:
             list(held),
             speeds,
             self.links,
+            self.longest,
+            cut_short,
         )
-
-
-def begin(fleet: Fleet, cluster: Cluster, may_interrupt: bool) -> Proof | None:
-    """Take the lock, and ask if need be. Returns what has to be put back afterwards."""
-    check_settings(cluster)
-    if cluster.settings.rpcctl_workers_only:
-        raise BadInput("tune has to restart the head, which is someone else's.", "Let rpcctl run the head.")
-    site = open_to_change(fleet, cluster, "tune")
-    question = f"Tuning interrupts the cluster {cluster.name}, and reloads its model several times. Go on?"
-    if site.deployment and not (may_interrupt or fleet.progress.confirm(question)):
-        raise BadInput(
-            f"The cluster {cluster.name} is serving, and was left alone.", "To interrupt it, pass --yes."
-        )
-    return site.proof if site.deployment else None
-
-
-def put_back(fleet: Fleet, cluster: Cluster, original: Proof | None) -> None:
-    try:
-        with _aside(fleet, "Putting the cluster back"):
-            if original:
-                runner.return_to(fleet, open_to_change(fleet, cluster, "tune"), original)
-            else:
-                Failure.raise_any(runner.down(fleet, cluster, Options()).problems)
-    except Failure as failure:
-        fix = f"Run `rpcctl {'rollback' if original else 'down'}`."
-        raise Failure.of([*failure.problems, Problem("The cluster could not be put back.", fix)]) from None

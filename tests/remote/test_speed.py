@@ -1,5 +1,6 @@
 """`bench` and `tune`. No test depends on how fast the machine is: the slow device is slow by far."""
 
+import json
 import signal
 
 import pytest
@@ -51,6 +52,10 @@ def test_tune_leaves_the_slow_device_out(uneven):
     before, pids = layers(uneven), uneven.pids()
     assert "--yes" in uneven.run("tune", *QUICK, code=2).err
     assert uneven.pids() == pids
+    text = uneven.path.read_text()
+    uneven.path.write_text(text.replace("size: 512", "size: 256"))
+    assert "another llama_ctx_size" in uneven.run("tune", "--yes", code=2).err
+    uneven.path.write_text(text)
 
     found = uneven.run("tune", "--yes", "--write", "--json", *QUICK).json
     (best,) = [each for each in found["trials"] if each["is_best"]]
@@ -84,14 +89,29 @@ def test_tune_keeps_to_its_budget(local):
     assert not local.pids()
 
 
-def test_an_interrupted_tune_puts_the_cluster_back(local):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_an_interrupted_tune_puts_the_cluster_back(local, number):
     local.inventory()
     local.up()
     before = local.status()["workers"]
     tuning = local.start("tune", "--yes", *QUICK)
     eventually(lambda: "Trying the quickest devices" in tuning.stderr.readline())
     eventually(lambda: local.status(code=None)["state"] == "starting")
-    tuning.send_signal(signal.SIGINT)
-    tuning.communicate()
+    tuning.send_signal(number)
+    assert ("serving as before" in tuning.communicate()[1]) == (number == signal.SIGINT)
     assert tuning.returncode == 130
     assert [each["layers"] for each in local.status()["workers"]] == [each["layers"] for each in before]
+
+
+def test_a_host_that_reboots_costs_neither_the_results_nor_the_cluster(lab):
+    head, worker = lab.hosts("ab")
+    lab.inventory(head, [worker])
+    lab.up()
+    with lab.start("tune", "--yes", "--json", *QUICK) as tuning:
+        assert any("Trying the head alone" in line for line in tuning.stderr)
+        tuning.send_signal(signal.SIGSTOP)
+        worker.reboot()
+        tuning.send_signal(signal.SIGCONT)
+        found = json.loads(tuning.communicate()[0])
+    assert found["trials"][0]["generation"]
+    assert layers(lab) == {"b": 30}

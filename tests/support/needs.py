@@ -39,7 +39,8 @@ def eventually(check, seconds=90):
     """The first true result of `check`. The limit only keeps a broken test from hanging."""
     began = time.monotonic()
     while not (result := check()):
-        assert (waited := time.monotonic() - began) < seconds, "it never happened"
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never happened"
         # A check may be a whole command, and other tests want the cores.
         time.sleep(min(2, 0.02 + waited / 4))
     return result

@@ -105,3 +105,9 @@ def test_a_bad_tuning_is_named(tmp_path, text, said):
     (tmp_path / "hosts.tuned.yaml").write_text(text)
     with pytest.raises(BadInput, match=said):
         load(str(tmp_path / "hosts"))
+
+
+def test_speeds_of_other_hardware_are_passed_over():
+    made = plan({"head": machine(), "b": machine([8, 8], settings={"rpc_speed": [1, 2, 3]})})
+    assert [each.host for each in made.warnings if "rpc_speed" in each.what] == ["b"]
+    assert [each.speed for each in made.devices] == [0, 0]
