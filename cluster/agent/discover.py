@@ -15,7 +15,11 @@ from cluster.agent.errors import AgentError
 from cluster.llamacpp import binaries, gguf
 
 BUILD_PLACES = (
-    *(f"{root}/llama*/{build}" for root in ("~", "~/*", "/opt") for build in ("build*/bin", "bin", ".")),
+    *(
+        f"{root}/llama*/{build}"
+        for root in ("~", "~/*", "/opt", "/srv")
+        for build in ("build*/bin", "bin", ".")
+    ),
     *("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin"),
 )
 MODEL_PLACES = (

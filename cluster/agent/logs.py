@@ -101,7 +101,11 @@ def _cursor(log: BinaryIO, older: int) -> Cursor:
 
 def _paths(member: Member, pattern: str) -> list[Path]:
     found = records.folder_of(member).glob("*.log")
-    return sorted(path for path in found if fnmatch.fnmatchcase(path.stem, pattern))
+    return sorted(
+        path
+        for path in found
+        if any(fnmatch.fnmatchcase(path.stem, each) for each in (pattern, records.WORKER + pattern))
+    )
 
 
 def tail(member: Member, pattern: str, count: int, will_follow: bool) -> Batch:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -98,9 +99,9 @@ def _as_failure(error: Exception) -> Failure:
         return error
     # Typer's usage errors have no public class.
     if hasattr(error, "format_message") and hasattr(error, "ctx"):
-        return BadInput(
-            error.format_message(), f"See `{error.ctx.command_path if error.ctx else 'rpcctl'} --help`."
-        )
+        what, command = error.format_message(), error.ctx.command_path if error.ctx else "rpcctl"
+        hint = "Give the inventory without -i. " * bool(re.match(r"No such option:? '?-i\b", what))
+        return BadInput(what, f"{hint}See `{command} --help`.")
     if os.environ.get("RPCCTL_DEBUG"):
         raise error
     if isinstance(error, OSError):

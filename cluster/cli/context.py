@@ -13,6 +13,7 @@ from cluster.report.terminal import Terminal
 from cluster.units import columns
 
 Target = Cluster | registry.Known
+USUAL = "inventory.yaml"
 
 
 @contextlib.contextmanager
@@ -58,20 +59,35 @@ def targets(terminal: Terminal, named: str | None, extra: list[str] | None) -> l
     )
 
 
+def inventory_of(terminal: Terminal, named: str | None, extra: list[str] | None) -> Cluster:
+    """`init`'s file needs no naming, unless the clusters that are up came from others."""
+    known = [] if named else registry.clusters(terminal)
+    is_usual = not known or os.path.abspath(USUAL) in (each["inventory"]["source"] for each in known)
+    if not named and not (is_usual and os.path.isfile(USUAL)):
+        raise BadInput(
+            "No inventory is named.",
+            "Give its path, or write one with `rpcctl init`.",
+            detail=_listing(known),
+        )
+    return load(named or USUAL, extra or (), terminal)
+
+
 def one_target(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Target | None:
     found = targets(terminal, named, extra)
     if len(found) > 1:
         listing = _listing([each for each in found if not isinstance(each, Cluster)])
         raise BadInput(
-            "Several clusters are known.", f"Name one: rpcctl {command} NAME_OR_INVENTORY", detail=listing
+            "Several clusters are known.",
+            f"Give the id or the inventory of one: rpcctl {command} ID",
+            detail=listing,
         )
     return found[0] if found else None
 
 
 def required_target(terminal: Terminal, named: str | None, extra: list[str] | None, command: str) -> Target:
     """One cluster, running or not. With none known, `init`'s file will do."""
-    if not named and not registry.clusters(terminal) and os.path.isfile("inventory.yaml"):
-        named = "inventory.yaml"
+    if not named and not registry.clusters(terminal) and os.path.isfile(USUAL):
+        named = USUAL
     if not (target := one_target(terminal, named, extra, command)):
         raise Failure("No cluster is up from here.", f"Name an inventory: rpcctl {command} INVENTORY")
     return target

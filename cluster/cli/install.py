@@ -2,7 +2,7 @@ from cluster.cli import options
 
 
 def install(
-    inventory: options.Inventory,
+    inventory: options.Inventory = None,
     extra: options.Extra = None,
     ask_pass: options.AskPass = False,
     as_json: options.Json = False,
@@ -16,15 +16,14 @@ def install(
     Example:
       rpcctl install inventory.yaml -e llama_version=b11000
     """
-    from cluster.cli.context import connected
-    from cluster.inventory.load import load
+    from cluster.cli.context import connected, inventory_of
     from cluster.live.site import open_to_change
     from cluster.provision.install import Installer
     from cluster.report.store import report_install
     from cluster.report.terminal import Terminal
 
     terminal = Terminal()
-    cluster = load(inventory, extra or (), terminal)
+    cluster = inventory_of(terminal, inventory, extra)
     with connected(terminal, ask_pass) as fleet:
         installer = Installer(open_to_change(fleet, cluster, "install"), thorough=True)
         installer.run()

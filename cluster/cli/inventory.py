@@ -2,7 +2,7 @@ from cluster.cli import options
 
 
 def inventory(
-    inventory: options.Inventory, extra: options.Extra = None, as_json: options.Json = False
+    inventory: options.Inventory = None, extra: options.Extra = None, as_json: options.Json = False
 ) -> None:
     """Show how an inventory is read, and where each value comes from.
 
@@ -13,9 +13,9 @@ def inventory(
       rpcctl inventory hosts.ini
       ansible-inventory --list | rpcctl inventory -
     """
-    from cluster.inventory.load import load
+    from cluster.cli.context import inventory_of
     from cluster.report.inventory import report_inventory
     from cluster.report.terminal import Terminal
 
     terminal = Terminal()
-    report_inventory(terminal, load(inventory, extra or (), terminal), as_json)
+    report_inventory(terminal, inventory_of(terminal, inventory, extra), as_json)

@@ -8,8 +8,11 @@ from typer import Argument, Option
 _TARGET_HELP = "An inventory, or the name of a cluster that was started from here."
 
 Inventory = Annotated[
-    str,
-    Argument(metavar="INVENTORY", help="An Ansible inventory with groups `head` and `workers`; - for stdin."),
+    str | None,
+    Argument(
+        metavar="[INVENTORY]",
+        help="An Ansible inventory with groups `head` and `workers`; - for stdin. Else inventory.yaml.",
+    ),
 ]
 Target = Annotated[
     str | None,

@@ -8,7 +8,7 @@ from cluster.errors import BadInput
 
 
 def plan(
-    inventory: options.Inventory,
+    inventory: options.Inventory = None,
     extra: options.Extra = None,
     replan: options.Replan = False,
     no_memory_check: options.NoMemoryCheck = False,
@@ -32,8 +32,7 @@ def plan(
       rpcctl plan inventory.yaml --save-facts lab.json
       rpcctl plan inventory.yaml --facts lab.json -e llama_model=./other.gguf
     """
-    from cluster.cli.context import connected
-    from cluster.inventory.load import load
+    from cluster.cli.context import connected, inventory_of
     from cluster.playbook.preview import preview, preview_offline
     from cluster.playbook.run import Options
     from cluster.report.plan import report_plan
@@ -45,7 +44,7 @@ def plan(
         Terminal(),
         Options(replan=replan, skip_unreachable=skip_unreachable, check_memory=not no_memory_check),
     )
-    cluster = load(inventory, options.with_workers_only(extra, workers_only), terminal)
+    cluster = inventory_of(terminal, inventory, options.with_workers_only(extra, workers_only))
     with connected(terminal, ask_pass) as fleet:
         result = preview_offline(cluster, how, facts) if facts else preview(fleet, cluster, how, save_facts)
     report_plan(terminal, result, as_json)

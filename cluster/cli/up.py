@@ -7,7 +7,7 @@ from cluster.cli.plan import plan
 
 
 def up(
-    inventory: options.Inventory,
+    inventory: options.Inventory = None,
     extra: options.Extra = None,
     check: Annotated[bool, Option("--check", help="Change nothing: the same as `rpcctl plan`.")] = False,
     replan: options.Replan = False,
@@ -29,8 +29,7 @@ def up(
       rpcctl up inventory.yaml
       rpcctl up inventory.yaml -e llama_ctx_size=32768
     """
-    from cluster.cli.context import connected
-    from cluster.inventory.load import load
+    from cluster.cli.context import connected, inventory_of
     from cluster.playbook import runner
     from cluster.playbook.run import Options
     from cluster.report.terminal import Terminal
@@ -41,7 +40,7 @@ def up(
         plan(inventory, extra, replan, no_memory_check, skip_unreachable, ask_pass=ask_pass, as_json=as_json)
         return
     terminal = Terminal()
-    cluster = load(inventory, extra, terminal)
+    cluster = inventory_of(terminal, inventory, extra)
     with connected(terminal, ask_pass) as fleet:
         result = runner.up(
             fleet,

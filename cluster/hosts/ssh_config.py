@@ -99,6 +99,10 @@ def _ask_ssh(arguments: list[str], destination: str) -> list[tuple[str, str]]:
         answer = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     except FileNotFoundError:
         raise Failure("There is no `ssh` on this machine.", "Install the OpenSSH client.") from None
+    if answer.stderr.startswith("No user exists"):
+        raise Failure(
+            f"ssh does not run here: {answer.stderr.strip()}.", "Use an account that is in /etc/passwd."
+        )
     if answer.returncode != 0:
         fix = "Correct ~/.ssh/config or ansible_ssh_common_args."
         raise BadInput("ssh rejects its options.", fix, detail=answer.stderr.partition("usage:")[0].strip())

@@ -147,7 +147,9 @@ class Cluster:
             return hosts
         pattern = ", ".join(unknown) or pattern
         known = ", ".join([*dict.fromkeys(["all", "head", "workers", *self.groups, *self.hosts])][:20])
-        raise BadInput(f"No host of the cluster matches {pattern}.", f"There are: {known}.")
+        raise BadInput(
+            f"No host of the cluster matches {pattern}.", f"There are: {known}. An inventory goes after -i."
+        )
 
     def with_hosts(self, changed: dict[str, Host]) -> Self:
         head, *workers = (changed.get(host.name, host) for host in (self.head, *self.workers))

@@ -12,7 +12,9 @@ SECTIONS = {
 
 def _default(name: str) -> str:
     value = getattr(Settings(), name)
-    shown = f"`{str(value).lower()}`" if value or value is False else "none"
+    shown = (
+        f"`{str(value).lower() if isinstance(value, bool) else value}`" if value or value is False else "none"
+    )
     return VARIABLES[name].default_text or shown
 
 

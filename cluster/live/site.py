@@ -1,6 +1,5 @@
 """A cluster with its identity and its ledger, however it was named."""
 
-import getpass
 import os
 import socket
 import time
@@ -11,7 +10,7 @@ from typing import TypeVar
 
 from cluster.agent import control, identity, ledger
 from cluster.agent.records import Member
-from cluster.errors import Failure
+from cluster.errors import Failure, Problem
 from cluster.hosts.fleet import Fleet, Outcomes
 from cluster.hosts.session import Session, Unreachable
 from cluster.inventory.model import Cluster, Host
@@ -33,7 +32,7 @@ def label_of(cluster: Cluster) -> str:
 def _holder(command: str) -> str:
     since = time.strftime("%Y-%m-%d %H:%M:%S")
     return (
-        f"`rpcctl {command}` of {getpass.getuser()}@{socket.gethostname()} (pid {os.getpid()}, since {since})"
+        f"`rpcctl {command}` of {identity.user()}@{socket.gethostname()} (pid {os.getpid()}, since {since})"
     )
 
 
@@ -158,6 +157,30 @@ def id_of(cluster: Cluster, head: identity.Greeting) -> str:
     return f"{cluster.name}-{head['machine']}"
 
 
+def _warn_of_others(site: Site) -> None:
+    """An edit of the head or of the name makes another cluster, and leaves the first running."""
+    source = site.cluster.snapshot()["source"]
+    for known in registry.clusters(site.fleet.progress):
+        other = Cluster.restore(known["inventory"])
+        is_relative = source and known["inventory"]["source"] == source and known["id"] != site.id
+        if is_relative and (other.name == site.cluster.name or not site.ledger):
+            what = (
+                f"This inventory also started a cluster {other.name} whose head is {other.head.name}, "
+                "and that one is left as it is."
+            )
+            site.fleet.progress.warn(Problem(what, f"To stop it: rpcctl down {known['id']}"))
+
+
+def warn_of_replacing(site: Site) -> None:
+    before = site.ledger["inventory"]["source"] if site.ledger and site.deployment else None
+    # Where the file is gone, it was moved, or is another controller's.
+    if before and before != site.cluster.snapshot()["source"] and os.path.exists(before):
+        what = (
+            f"The cluster {site.cluster.name} on this head was started from {before}, and this takes it over."
+        )
+        site.fleet.progress.warn(Problem(what, "For a second cluster, set another rpcctl_cluster."))
+
+
 def open_to_change(
     fleet: Fleet, cluster: Cluster, command: str | None, skip_unreachable: bool = False
 ) -> Site:
@@ -175,6 +198,7 @@ def open_to_change(
     greetings = fleet.connect(cluster.hosts.values()).checked()
     site = Site(fleet, id_of(cluster, greetings[cluster.head.name]), cluster, skipped=skipped)
     site.read(command)
+    _warn_of_others(site)
     before = site.as_recorded()
     known = [each for each in registry.clusters(fleet.progress) if each["id"] == site.id and not site.ledger]
     earlier = [*before.cluster.hosts.values(), *before.leftovers]
@@ -225,4 +249,6 @@ def open_running(fleet: Fleet, target: Cluster | registry.Known, command: str | 
         )
     if cluster.anchor.name in greetings:
         site.read(command)
+    if isinstance(target, Cluster):
+        _warn_of_others(site)
     return site.as_recorded()

@@ -115,4 +115,5 @@ def check_api_port(survey: Survey) -> None:
         what = f"The API's port {port} " + (
             "is taken by another program." if error == "EADDRINUSE" else "needs root."
         )
-        raise Failure(what, f"Set another llama_port{head.where('llama_port')}, or free this one.", head.name)
+        fix = f"Each cluster needs its own: set llama_port{head.where('llama_port')}, or free this one."
+        raise Failure(what, fix, head.name)

@@ -7,7 +7,7 @@ from cluster.errors import BadInput
 from cluster.hosts.fleet import Fleet
 from cluster.inventory.model import Cluster
 from cluster.live import saved_facts
-from cluster.live.site import open_to_change
+from cluster.live.site import open_to_change, warn_of_replacing
 from cluster.planning.changes import Changes
 from cluster.planning.plan import Outlook, Plan, make_plan, outlook
 from cluster.planning.programs import Templates
@@ -28,6 +28,7 @@ def preview(fleet: Fleet, cluster: Cluster, options: Options, save_to: Path | No
     check_settings(cluster)
     fleet.progress.working("Connecting")
     run = Run(open_to_change(fleet, cluster, None, options.skip_unreachable), options)
+    warn_of_replacing(run.site)
     prepare.provide(run, may_copy=False)
     prepare.gather_facts(run)
     if save_to:

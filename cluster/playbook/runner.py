@@ -6,7 +6,7 @@ from cluster.errors import BadInput, Failure, Problem, Refusal
 from cluster.hosts.fleet import Fleet
 from cluster.inventory.model import Cluster
 from cluster.live import registry, status
-from cluster.live.site import Site, open_running, open_to_change
+from cluster.live.site import Site, open_running, open_to_change, warn_of_replacing
 from cluster.planning.changes import Changes
 from cluster.planning.deployment import Proof
 from cluster.planning.plan import Plan
@@ -88,22 +88,6 @@ def _after_failure(run: Run, proof: Proof | None) -> list[Problem]:
     ]
 
 
-def _warn_of_other_head(site: Site) -> None:
-    source = site.cluster.snapshot()["source"]
-    for known in registry.clusters(site.fleet.progress):
-        other = Cluster.restore(known["inventory"])
-        if (
-            source
-            and known["id"] != site.id
-            and (known["inventory"]["source"], other.name) == (source, site.cluster.name)
-        ):
-            what = (
-                f"This inventory also started a cluster whose head is {other.head.name}, "
-                "and that one keeps its memory."
-            )
-            site.fleet.progress.warn(Problem(what, f"To stop it: rpcctl down {known['id']}"))
-
-
 def up(fleet: Fleet, cluster: Cluster, options: Options) -> UpResult:
     check_settings(cluster)
     steps = book.load("up", cluster.folder, options.playbook)
@@ -112,7 +96,8 @@ def up(fleet: Fleet, cluster: Cluster, options: Options) -> UpResult:
         open_to_change(fleet, cluster, "restart" if options.restart else "up", options.skip_unreachable),
         options,
     )
-    _warn_of_other_head(run.site)
+    if not (options.is_trial or options.restore):
+        warn_of_replacing(run.site)
     proof = run.site.proof
     try:
         _play(run, steps)

@@ -4,7 +4,9 @@ import contextlib
 import dataclasses
 import getpass
 import json
+import os
 import re
+import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -32,10 +34,17 @@ STATE_STYLES = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """As if by SIGPIPE. Rich's own status, 1, would mean that the cluster is not healthy."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        raise SystemExit(128 + signal.SIGPIPE)
+
+
 def _console(stderr: bool) -> Console:
     # Through a pipe nothing is wrapped or cut, so that grep sees whole lines.
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(
+    return _Console(
         stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 10_000
     )
 

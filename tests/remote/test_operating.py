@@ -79,3 +79,21 @@ def test_ctrl_c_in_each_step_of_a_change(lab):
             assert lab.ask()["tokens_predicted"]
         assert lab.up("--json").json["workers"][0]["host"] == workers[0].name
         assert ours(workers[1]) == []
+
+
+def test_an_edit_that_makes_another_cluster_is_pointed_out(lab):
+    first, second = lab.hosts("ab")
+    lab.inventory(first, [second])
+    lab.run("up")
+    copy = lab.inventory(first, [second], path=lab.home / "copy.yaml")
+    assert "takes it over" in lab.run("plan", copy).err
+    assert "Starting RPC server" in lab.run("logs", "b/CPU0", "-n", "99").out
+    with lab.start("status") as unread:
+        unread.stdout.close()
+        assert unread.wait() == 141
+
+    lab.inventory(second, [first])
+    assert "whose head is a" in lab.run("plan").err
+    *_, command = lab.run("down", lab.path).err.partition("To stop it: rpcctl ")
+    lab.run(*command.split()[:2])
+    lab.assert_nothing_runs()
