@@ -72,10 +72,13 @@ def test_a_crash_loop_shows_and_the_head_waits(lab, binaries):
     lab.up()
     (worker.home / "broken").touch()
     faults.worker_killed(lab, head, worker)
-    status = eventually(
-        lambda: (found := lab.status(code=1))["workers"][0]["state"] == "crash loop" and found
-    )
-    assert f"it waits for {worker.address}:50052 (b)" in str(status["problems"])
+
+    def both_have_noticed():
+        found = lab.status(code=1)
+        is_waiting = f"it waits for {worker.address}:50052 (b)" in str(found["problems"])
+        return is_waiting and found["workers"][0]["state"] == "crash loop" and found
+
+    status = eventually(both_have_noticed)
     assert (status["head"]["state"], head.listening() & {("127.0.0.1", 8080)}) == ("restarting", set())
     lab.run("down")
     lab.assert_nothing_runs()
