@@ -95,8 +95,8 @@ def test_an_interrupted_tune_puts_the_cluster_back(local, number):
     local.up()
     before = local.status()["workers"]
     tuning = local.start("tune", "--yes", *QUICK)
-    eventually(lambda: "Trying the quickest devices" in tuning.stderr.readline())
-    eventually(lambda: local.status(code=None)["state"] == "starting")
+    (ledger,) = local.home.rglob("cluster.json")
+    eventually(lambda: len(json.loads(ledger.read_text())["deployment"]["placements"]) != len(before))
     tuning.send_signal(number)
     assert ("serving as before" in tuning.communicate()[1]) == (number == signal.SIGINT)
     assert tuning.returncode == 130
