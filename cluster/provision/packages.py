@@ -1,8 +1,9 @@
 """Makes one package of llama.cpp for each kind of host."""
 
+import contextlib
 import fcntl
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -98,6 +99,14 @@ def _options(version: versions.Source, tree: Path, found: Platform, backend: str
     return options | ({BACKENDS[backend][0]: "ON"} if backend in BACKENDS else {})
 
 
+@contextlib.contextmanager
+def _locked(workshop: Path) -> Iterator[None]:
+    """Its one tree is checked out afresh for each kind of host, and for each commit."""
+    with (workshop / "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 class Packager:
     def __init__(self, site: Site, platforms: dict[str, Platform]) -> None:
         self.site, self.platforms, self.progress = site, platforms, site.fleet.progress
@@ -119,8 +128,7 @@ class Packager:
     def _build_here(self, version: versions.Source, found: Platform, backend: str, archive: Path) -> None:
         toolchain.require_compilers()
         workshop = version.workshop or archive.parent
-        with (workshop / "lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with _locked(workshop):
             tree, objects = version.tree(), workshop / f"objects-{short(found['cpu'], backend)}"
             shutil.rmtree(objects / "bin", ignore_errors=True)
             log = cache_folder() / "packages" / "build.log"
@@ -136,9 +144,11 @@ class Packager:
             raise Failure(
                 what, f"Use a release as llama_version, or install it there:\n  {lacking[1]}", builder.name
             )
-        session, member, tree = self.site.fleet[builder], self.site.member(builder), version.tree()
+        session, member = self.site.fleet[builder], self.site.member(builder)
         packed = archive.with_suffix(".source")
-        archives.pack(sorted(path for path in tree.iterdir() if path.exists()), packed)
+        with _locked(version.workshop or archive.parent):
+            tree = version.tree()
+            archives.pack(sorted(path for path in tree.iterdir() if path.exists()), packed)
         file, doing = transfer.local_file(packed, self.progress), f"Building llama.cpp on {builder.name}"
         transfer.send(
             session,
